@@ -1,0 +1,216 @@
+//! Turns the columns of one chunk back into events.
+
+use super::field::Field;
+use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, SOURCE_COLUMN, TIME_COLUMN};
+use super::{MAX_ARGS, MAX_TABLE, Malformed, tag, varint};
+use crate::{Arg, Event, Kind, Source};
+
+/// Bounds the columns of one kind.
+const MAX_COLUMNS: u64 = 256;
+
+/// Events in time order. A chunk needs no other, so chunks can be decoded on several threads.
+#[derive(Clone, Debug)]
+pub struct EventChunk {
+    /// Where the chunk begins in the file.
+    pub offset: u64,
+    pub first_ns: u64,
+    pub last_ns: u64,
+    /// No later chunk holds an earlier event.
+    pub watermark_ns: u64,
+    pub(crate) payload: Vec<u8>,
+}
+
+impl EventChunk {
+    /// Starts decoding.
+    pub fn events(&self) -> Result<Events<'_>, Malformed> {
+        let mut rest = &self.payload[..];
+        let remaining = varint::take(&mut rest)?;
+        let strings = table(varint::take_slice(&mut rest)?, |bytes| {
+            str::from_utf8(varint::take_slice(bytes)?).map_err(|_| Malformed("invalid UTF-8"))
+        })?;
+        let sources = table(varint::take_slice(&mut rest)?, |bytes| {
+            let mut id =
+                || u32::try_from(varint::take(bytes)?).map_err(|_| Malformed("an id over 32 bits"));
+            Ok(Source {
+                pid: id()?,
+                tid: id()?,
+                runtime: entry(&strings, varint::take(bytes)?)?,
+            })
+        })?;
+        Ok(Events {
+            columns: columns_by_kind(rest)?,
+            strings,
+            sources,
+            remaining,
+            args: Vec::new(),
+        })
+    }
+}
+
+/// A cursor over a chunk. It lends each event, so decoding allocates nothing.
+#[derive(Debug)]
+pub struct Events<'c> {
+    /// Indexed by kind, then by column.
+    columns: Vec<Vec<Column<'c>>>,
+    strings: Vec<&'c str>,
+    sources: Vec<Source<'c>>,
+    remaining: u64,
+    args: Vec<Arg<'c>>,
+}
+
+impl Events<'_> {
+    /// The next event of a kind that this release knows.
+    #[inline]
+    pub fn next_event(&mut self) -> Result<Option<Event<'_>>, Malformed> {
+        let (kind, source, time_ns) = loop {
+            if self.remaining == 0 {
+                return Ok(None);
+            }
+            self.remaining -= 1;
+            let common = &mut self.columns[COMMON];
+            let kind = column(common, KIND_COLUMN)?.take()?;
+            let source = column(common, SOURCE_COLUMN)?.take()?;
+            let time_ns = column(common, TIME_COLUMN)?.take_difference()?;
+            if Kind::is_known(kind) {
+                break (kind, entry(&self.sources, source)?, time_ns);
+            }
+        };
+        let columns = &mut self.columns[kind as usize];
+        let mut row = FieldReader {
+            absent: column(columns, ABSENT_COLUMN)?.take()?,
+            columns,
+            strings: &self.strings,
+            args: Some(&mut self.args),
+            position: ABSENT_COLUMN + 1,
+        };
+        Ok(Some(Event {
+            time_ns,
+            source,
+            kind: Kind::read(kind, &mut row)?,
+        }))
+    }
+}
+
+/// Reads the fields of one event, which lives for `'a`, from a chunk that lives for `'c`.
+pub struct FieldReader<'a, 'c> {
+    columns: &'a mut [Column<'c>],
+    strings: &'a [&'c str],
+    /// Lent to the event by the one field that needs it.
+    args: Option<&'a mut Vec<Arg<'c>>>,
+    position: usize,
+    absent: u64,
+}
+
+impl<'a> FieldReader<'a, '_> {
+    #[inline]
+    pub fn field<T: Field<'a>>(&mut self) -> Result<T, Malformed> {
+        let value = T::read(self);
+        self.position += 1;
+        value
+    }
+
+    /// A field without a column is younger than the file.
+    #[inline]
+    pub(super) fn is_absent(&self) -> bool {
+        self.absent >> (self.position - 1) & 1 == 1 || self.position >= self.columns.len()
+    }
+
+    #[inline]
+    pub(super) fn number(&mut self) -> Result<u64, Malformed> {
+        column(self.columns, self.position)?.take_difference()
+    }
+
+    #[inline]
+    pub(super) fn text(&mut self) -> Result<&'a str, Malformed> {
+        entry(self.strings, column(self.columns, self.position)?.take()?)
+    }
+
+    pub(super) fn args(&mut self) -> Result<&'a [Arg<'a>], Malformed> {
+        let args = self.args.take().ok_or(Malformed("two argument lists"))?;
+        args.clear();
+        let count = column(self.columns, self.position)?.take()?;
+        if count > MAX_ARGS as u64 {
+            return Err(Malformed("too many arguments"));
+        }
+        for index in 0..count as usize {
+            let tag = column(self.columns, self.position)?.take()?;
+            let value = column(self.columns, self.position + 1 + index)?.take_difference()?;
+            args.push(match tag {
+                tag::UNSIGNED => Arg::Unsigned(value),
+                tag::SIGNED => Arg::Signed(value.cast_signed()),
+                tag::FLOAT => Arg::Float(f64::from_bits(value)),
+                tag::TEXT => Arg::Text(entry(self.strings, value)?),
+                tag::ADDRESS => Arg::Address(value),
+                _ => Arg::Unreadable,
+            });
+        }
+        Ok(args)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Column<'c> {
+    bytes: &'c [u8],
+    previous: u64,
+}
+
+impl Column<'_> {
+    #[inline]
+    fn take(&mut self) -> Result<u64, Malformed> {
+        varint::take(&mut self.bytes)
+    }
+
+    #[inline]
+    fn take_difference(&mut self) -> Result<u64, Malformed> {
+        self.previous = self.previous.wrapping_add(varint::unzigzag(self.take()?));
+        Ok(self.previous)
+    }
+}
+
+fn columns_by_kind(mut bytes: &[u8]) -> Result<Vec<Vec<Column<'_>>>, Malformed> {
+    let mut kinds = vec![Vec::new(); usize::from(u8::MAX) + 1];
+    while !bytes.is_empty() {
+        let kind = varint::take(&mut bytes)?;
+        let count = varint::take(&mut bytes)?;
+        if count > MAX_COLUMNS {
+            return Err(Malformed("too many columns"));
+        }
+        let columns = (0..count)
+            .map(|_| varint::take_slice(&mut bytes).map(|bytes| Column { bytes, previous: 0 }))
+            .collect::<Result<_, _>>()?;
+        if let Ok(kind) = u8::try_from(kind) {
+            kinds[usize::from(kind)] = columns;
+        }
+    }
+    Ok(kinds)
+}
+
+fn table<'c, T>(
+    mut bytes: &'c [u8],
+    take: impl Fn(&mut &'c [u8]) -> Result<T, Malformed>,
+) -> Result<Vec<T>, Malformed> {
+    let mut entries = Vec::new();
+    while !bytes.is_empty() {
+        if entries.len() == MAX_TABLE {
+            return Err(Malformed("an oversized table"));
+        }
+        entries.push(take(&mut bytes)?);
+    }
+    Ok(entries)
+}
+
+#[inline]
+fn entry<T: Copy>(table: &[T], index: u64) -> Result<T, Malformed> {
+    let found = usize::try_from(index).ok().and_then(|at| table.get(at));
+    found.copied().ok_or(Malformed("an index past its table"))
+}
+
+#[inline]
+fn column<'a, 'c>(
+    columns: &'a mut [Column<'c>],
+    position: usize,
+) -> Result<&'a mut Column<'c>, Malformed> {
+    columns
+        .get_mut(position)
+        .ok_or(Malformed("too few columns"))
+}

@@ -1,0 +1,182 @@
+//! Gathers events into the columns of one chunk.
+
+use foldhash::HashMap;
+
+use super::field::Field;
+use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, MAX_ARGS, SOURCE_COLUMN, TIME_COLUMN};
+use super::{tag, varint};
+use crate::{Arg, Event, Source};
+
+/// Longer strings are cut, so that one event cannot outgrow a chunk.
+const MAX_STRING: usize = 64 << 10;
+
+/// A chunk is full at any of these, which leave it far below what a reader accepts.
+const FULL_EVENTS: usize = 1 << 16;
+const FULL_STRING_BYTES: usize = 1 << 20;
+const FULL_ARGS: usize = 1 << 18;
+
+#[derive(Default)]
+pub struct Encoder {
+    /// Indexed by kind, then by column.
+    columns: Vec<Vec<Column>>,
+    strings: Strings,
+    sources: HashMap<[u32; 3], u32>,
+    source_table: Vec<u8>,
+    events: usize,
+    args: usize,
+}
+
+impl Encoder {
+    pub fn is_empty(&self) -> bool {
+        self.events == 0
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.events >= FULL_EVENTS
+            || self.args >= FULL_ARGS
+            || self.strings.table.len() >= FULL_STRING_BYTES
+    }
+
+    pub fn push(&mut self, event: &Event<'_>) {
+        let kind = event.kind.number();
+        let source = self.source_index(event.source);
+        let common = grown(&mut self.columns, COMMON);
+        grown(common, KIND_COLUMN).put(kind.into());
+        grown(common, SOURCE_COLUMN).put(source.into());
+        grown(common, TIME_COLUMN).put_difference(event.time_ns);
+
+        let mut row = FieldWriter {
+            columns: grown(&mut self.columns, kind.into()),
+            strings: &mut self.strings,
+            args: &mut self.args,
+            position: ABSENT_COLUMN + 1,
+            absent: 0,
+        };
+        event.kind.write(&mut row);
+        grown(row.columns, ABSENT_COLUMN).put(row.absent);
+        self.events += 1;
+    }
+
+    /// Returns the payload, and starts afresh.
+    pub fn take(&mut self) -> Vec<u8> {
+        let chunk = std::mem::take(self);
+        let mut payload = Vec::new();
+        varint::put(&mut payload, chunk.events as u64);
+        varint::put_slice(&mut payload, &chunk.strings.table);
+        varint::put_slice(&mut payload, &chunk.source_table);
+        for (kind, columns) in chunk.columns.iter().enumerate() {
+            if columns.is_empty() {
+                continue;
+            }
+            varint::put(&mut payload, kind as u64);
+            varint::put(&mut payload, columns.len() as u64);
+            for column in columns {
+                varint::put_slice(&mut payload, &column.bytes);
+            }
+        }
+        payload
+    }
+
+    fn source_index(&mut self, source: Source<'_>) -> u32 {
+        let entry = [source.pid, source.tid, self.strings.index(source.runtime)];
+        let next = self.sources.len() as u32;
+        *self.sources.entry(entry).or_insert_with(|| {
+            for number in entry {
+                varint::put(&mut self.source_table, number.into());
+            }
+            next
+        })
+    }
+}
+
+/// Writes the fields of one event, each to its column.
+pub struct FieldWriter<'e> {
+    columns: &'e mut Vec<Column>,
+    strings: &'e mut Strings,
+    args: &'e mut usize,
+    position: usize,
+    absent: u64,
+}
+
+impl FieldWriter<'_> {
+    pub fn field<'a>(&mut self, value: impl Field<'a>) {
+        value.write(self);
+        self.position += 1;
+    }
+
+    pub(super) fn mark_absent(&mut self) {
+        self.absent |= 1 << (self.position - 1);
+    }
+
+    pub(super) fn number(&mut self, value: u64) {
+        grown(self.columns, self.position).put_difference(value);
+    }
+
+    pub(super) fn text(&mut self, text: &str) {
+        let index = self.strings.index(text);
+        grown(self.columns, self.position).put(index.into());
+    }
+
+    /// The count and the types go in the field's column, and each argument in a column after it.
+    pub(super) fn args(&mut self, args: &[Arg<'_>]) {
+        let args = &args[..args.len().min(MAX_ARGS)];
+        *self.args += args.len();
+        grown(self.columns, self.position).put(args.len() as u64);
+        for (index, arg) in args.iter().enumerate() {
+            let (tag, value) = match *arg {
+                Arg::Unreadable => (tag::UNREADABLE, 0),
+                Arg::Unsigned(value) => (tag::UNSIGNED, value),
+                Arg::Signed(value) => (tag::SIGNED, value.cast_unsigned()),
+                Arg::Float(value) => (tag::FLOAT, value.to_bits()),
+                Arg::Text(text) => (tag::TEXT, self.strings.index(text).into()),
+                Arg::Address(value) => (tag::ADDRESS, value),
+            };
+            grown(self.columns, self.position).put(tag);
+            grown(self.columns, self.position + 1 + index).put_difference(value);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Column {
+    bytes: Vec<u8>,
+    previous: u64,
+}
+
+impl Column {
+    fn put(&mut self, value: u64) {
+        varint::put(&mut self.bytes, value);
+    }
+
+    fn put_difference(&mut self, value: u64) {
+        self.put(varint::zigzag(value.wrapping_sub(self.previous)));
+        self.previous = value;
+    }
+}
+
+#[derive(Default)]
+struct Strings {
+    indices: HashMap<Box<str>, u32>,
+    table: Vec<u8>,
+}
+
+impl Strings {
+    fn index(&mut self, text: &str) -> u32 {
+        let text = &text[..text.floor_char_boundary(MAX_STRING)];
+        if let Some(&index) = self.indices.get(text) {
+            return index;
+        }
+        let index = self.indices.len() as u32;
+        self.indices.insert(text.into(), index);
+        varint::put_slice(&mut self.table, text.as_bytes());
+        index
+    }
+}
+
+#[inline]
+fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= items.len() {
+        items.resize_with(index + 1, T::default);
+    }
+    &mut items[index]
+}

@@ -1,0 +1,190 @@
+//! Facts that describe the run rather than a moment in it.
+//!
+//! A definition may follow the events that use it, and may be repeated. The last one with the same
+//! [`Definition::key`] holds.
+
+use serde::{Deserialize, Serialize};
+
+/// One fact about the run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Definition {
+    Run(Run),
+    Clock(Clock),
+    Process(Process),
+    Exit(Exit),
+    Probes(Probes),
+    Coverage(Coverage),
+    Worker(Worker),
+    Node(Node),
+    /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
+    #[serde(other)]
+    #[doc(hidden)]
+    Unknown,
+}
+
+/// The machine and the recorder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The program that wrote the trace, and its version.
+    pub recorder: String,
+    pub host: String,
+    /// Traces with the same boot id share a monotonic clock.
+    pub boot_id: String,
+    pub kernel: String,
+    pub cpus: u32,
+    pub start_ns: u64,
+}
+
+/// One moment on both clocks, by which traces of several hosts are aligned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    pub monotonic_ns: u64,
+    /// Since the Unix epoch.
+    pub realtime_ns: u64,
+}
+
+/// A traced process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: Vec<String>,
+    /// Whether the tracer started it, rather than attached to it.
+    pub launched: bool,
+}
+
+/// The end of a traced process. Only a parent learns the status or the signal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub pid: u32,
+    pub time_ns: u64,
+    pub status: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+/// The probes in one binary of one process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Probes {
+    pub pid: u32,
+    pub path: String,
+    pub build_id: Option<String>,
+    /// From when all of them were in place.
+    pub live_ns: u64,
+    /// Whether they were in place before any of the binary's code ran.
+    pub from_start: bool,
+    pub sites: Vec<Site>,
+}
+
+/// One probed instruction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// Unique in the trace; loss events refer to it.
+    pub id: u32,
+    /// What the probe records.
+    pub purpose: String,
+    /// Function and offset.
+    pub location: String,
+    pub file_offset: u64,
+    pub instruction: String,
+    /// `emulated` or `stepped`.
+    pub cost: String,
+    /// Why the probe could not be placed.
+    pub refused: Option<String>,
+}
+
+/// Whether a subject was observed. One with no such definition was not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub pid: u32,
+    pub runtime: String,
+    /// One of the names in [`subject`], or a later release's.
+    pub subject: String,
+    /// The reason, or `None` when the subject was observed.
+    pub not_observable: Option<String>,
+}
+
+/// What [`Coverage`] speaks of.
+pub mod subject {
+    pub const TASKS: &str = "tasks";
+    pub const EXECUTION: &str = "execution";
+    pub const QUEUE_WAIT: &str = "queue_wait";
+    pub const STEALS: &str = "steals";
+    pub const COPIES: &str = "copies";
+    pub const MESSAGES: &str = "messages";
+    pub const DEPENDENCIES: &str = "dependencies";
+}
+
+/// Something that runs tasks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Worker {
+    pub pid: u32,
+    pub runtime: String,
+    /// The runtime's own number.
+    pub id: u32,
+    pub name: String,
+    /// Such as `CPU` or `CUDA`.
+    pub kind: Option<String>,
+    pub device: Option<u32>,
+    /// Its memory node.
+    pub node: Option<u32>,
+    /// The CPU that it is bound to.
+    pub cpu: Option<u32>,
+}
+
+/// A memory that data is copied to and from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub pid: u32,
+    pub runtime: String,
+    /// The runtime's own number.
+    pub id: u32,
+    pub name: String,
+    /// Such as `RAM` or `Disk`.
+    pub kind: Option<String>,
+    pub device: Option<u32>,
+}
+
+/// Closes a trace. A file without it was cut short.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub time_ns: u64,
+    /// Why recording stopped, such as `exit`, `duration` or `signal`.
+    pub reason: String,
+}
+
+/// Equal for two definitions of the same thing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(Identity);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Identity {
+    Run,
+    Clock(u64),
+    Process(u32),
+    Exit(u32),
+    Probes(u32, Option<u32>),
+    Coverage(u32, String, String),
+    Worker(u32, String, u32),
+    Node(u32, String, u32),
+    Unknown,
+}
+
+impl Definition {
+    /// What this defines.
+    pub fn key(&self) -> Key {
+        Key(match self {
+            Self::Run(_) => Identity::Run,
+            Self::Clock(it) => Identity::Clock(it.monotonic_ns),
+            Self::Process(it) => Identity::Process(it.pid),
+            Self::Exit(it) => Identity::Exit(it.pid),
+            Self::Probes(it) => Identity::Probes(it.pid, it.sites.first().map(|site| site.id)),
+            Self::Coverage(it) => {
+                Identity::Coverage(it.pid, it.runtime.clone(), it.subject.clone())
+            }
+            Self::Worker(it) => Identity::Worker(it.pid, it.runtime.clone(), it.id),
+            Self::Node(it) => Identity::Node(it.pid, it.runtime.clone(), it.id),
+            Self::Unknown => Identity::Unknown,
+        })
+    }
+}

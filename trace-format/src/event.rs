@@ -1,0 +1,138 @@
+//! What can happen in a task runtime.
+
+use crate::columns::{FieldReader, FieldWriter, Malformed};
+
+/// One thing that happened.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Event<'a> {
+    /// The host's monotonic clock.
+    pub time_ns: u64,
+    pub source: Source<'a>,
+    pub kind: Kind<'a>,
+}
+
+/// Where an event happened. Task, span, worker and node ids belong to one `(pid, runtime)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Source<'a> {
+    pub pid: u32,
+    /// 0 when no single thread is meant.
+    pub tid: u32,
+    /// The profile's name, or empty for a probe named on the command line.
+    pub runtime: &'a str,
+}
+
+/// An argument of an instant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Arg<'a> {
+    /// The value was in memory that could not be read.
+    Unreadable,
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    Text(&'a str),
+    Address(u64),
+}
+
+/// Declares each kind once: its number in the file, its name, and its fields in column order.
+macro_rules! vocabulary {
+    ($(
+        $(#[$doc:meta])*
+        $number:literal $name:literal $variant:ident { $($field:ident: $type:ty),* }
+    )*) => {
+        /// What happened. A field that is `None` could not be observed.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum Kind<'a> {
+            $($(#[$doc])* $variant { $($field: $type),* },)*
+        }
+
+        impl<'a> Kind<'a> {
+            /// The kind's name in the specification, such as `task_start`.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $name,)*
+                }
+            }
+
+            pub(crate) fn number(&self) -> u8 {
+                match self {
+                    $(Self::$variant { .. } => $number,)*
+                }
+            }
+
+            pub(crate) fn is_known(number: u64) -> bool {
+                $(number == $number)||*
+            }
+
+            pub(crate) fn write(&self, row: &mut FieldWriter<'_>) {
+                match *self {
+                    $(Self::$variant { $($field),* } => { $(row.field($field);)* })*
+                }
+            }
+
+            pub(crate) fn read(
+                number: u64,
+                row: &mut FieldReader<'a, '_>,
+            ) -> Result<Self, Malformed> {
+                match number {
+                    $($number => Ok(Self::$variant { $($field: row.field()?),* }),)*
+                    _ => Err(Malformed("an unknown event kind")),
+                }
+            }
+        }
+    };
+}
+
+vocabulary! {
+    /// Events of probe `site` were dropped between now and `until_ns`. Whatever overlaps that gap,
+    /// in any process of the trace, may be paired wrongly.
+    1 "loss" Loss { until_ns: u64, site: Option<u32>, count: Option<u64> }
+
+    /// The application handed a task to the runtime. A task id is never used twice.
+    2 "task_submit" TaskSubmit { task: u64, name: Option<&'a str>, priority: Option<i64> }
+    /// A task entered a queue. If this repeats, its wait runs from the first time.
+    3 "task_ready" TaskReady { task: u64, priority: Option<i64> }
+    /// A task's body began: once for each task.
+    4 "task_start" TaskStart { task: u64, name: Option<&'a str>, worker: Option<u32> }
+    /// A task's body gave up its worker.
+    5 "task_suspend" TaskSuspend { task: u64 }
+    /// A suspended body went on, perhaps elsewhere.
+    6 "task_resume" TaskResume { task: u64, worker: Option<u32> }
+    /// A task's body finished.
+    7 "task_end" TaskEnd { task: u64 }
+    /// The runtime retired a task.
+    8 "task_done" TaskDone { task: u64 }
+
+    /// Task `after` waits for task `before`; `implicit` when their data imply it.
+    9 "dependency" Dependency { before: u64, after: u64, implicit: bool }
+    /// A task carries the application's `tag`.
+    10 "tag" Tag { tag: u64, task: u64 }
+    /// Tag `after` waits for tag `before`.
+    11 "tag_dependency" TagDependency { before: u64, after: u64 }
+    /// A tag was released.
+    12 "tag_done" TagDone { tag: u64 }
+
+    /// One worker took a task from another's queue.
+    13 "steal" Steal { thief: Option<u32>, victim: Option<u32>, task: Option<u64> }
+    /// A copy between memory nodes began.
+    14 "copy" Copy { src: Option<u32>, dst: Option<u32>, bytes: Option<u64>, id: Option<u64> }
+    /// The latest copy with this id finished.
+    15 "copy_end" CopyEnd { id: u64 }
+    /// A message between workers: once for each message.
+    16 "message" Message { src: Option<u32>, dst: Option<u32>, bytes: Option<u64>, id: Option<u64> }
+    /// The latest message with this id arrived.
+    17 "message_receive" MessageReceive { id: u64 }
+
+    /// A thread entered a function or a `state`, such as `fetch`. A span id is never used twice.
+    18 "span_begin" SpanBegin { span: u64, state: &'a str, name: &'a str }
+    /// A span finished.
+    19 "span_end" SpanEnd { span: u64 }
+    /// A span was left by an exception or a long jump, at an unknown time before now.
+    20 "span_unwound" SpanUnwound { span: u64 }
+
+    /// A named moment.
+    21 "instant" Instant { name: &'a str, args: &'a [Arg<'a>] }
+    /// A quantity took a new value.
+    22 "counter" Counter { name: &'a str, value: Option<i64> }
+}

@@ -1,0 +1,48 @@
+//! The event vocabulary of task runtimes, and the trace file that holds it.
+//!
+//! A trace is a series of independent chunks, specified in `docs/trace-format.md`. [`Reader`]
+//! yields them one at a time, so memory does not grow with the file:
+//!
+//! ```no_run
+//! use trace_format::{Item, Kind, Reader};
+//!
+//! let mut steals = 0;
+//! for item in Reader::new(std::fs::File::open("tracer.trace")?)? {
+//!     if let Item::Events(chunk) = item? {
+//!         let mut events = chunk.events()?;
+//!         while let Some(event) = events.next_event()? {
+//!             steals += u64::from(matches!(event.kind, Kind::Steal { .. }));
+//!         }
+//!     }
+//! }
+//! println!("{steals} steals");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Stability
+//!
+//! Reading is public API. Later releases add variants and fields, so match with `_` and `..`.
+//! Writing is internal to this workspace, as is all else that these pages hide.
+
+mod chunk;
+mod columns;
+pub mod definition;
+mod event;
+mod reader;
+mod text;
+mod writer;
+
+pub use columns::{EventChunk, Events, Malformed};
+pub use definition::Definition;
+pub use event::{Arg, Event, Kind, Source};
+pub use reader::{Damage, DamageKind, Item, OpenError, Reader};
+#[doc(hidden)]
+pub use text::printable;
+#[doc(hidden)]
+pub use writer::Writer;
+
+/// The newest format version, and the one that is written.
+pub const VERSION: u32 = 1;
+
+/// Opens every trace. The high bit and the line ending reveal a transfer in text mode.
+const MAGIC: [u8; 8] = *b"\x89TASKS\r\n";

@@ -1,0 +1,259 @@
+//! Streams the intact chunks of a trace, and says what lay between them.
+
+use std::fmt;
+use std::io::{self, Read};
+
+use crate::chunk::{self, Header};
+use crate::definition::End;
+use crate::{Definition, EventChunk, MAGIC, VERSION};
+
+const FILE_HEADER_LEN: usize = MAGIC.len() + size_of::<u32>();
+
+/// How much is searched at a time for the next sync marker.
+const SEARCH_WINDOW: usize = 64 << 10;
+
+/// Why a file cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    #[error("the file is empty")]
+    Empty,
+    #[error("the file ends inside its header, before any event")]
+    CutHeader,
+    #[error("it is not a trace: it lacks the mark that begins every trace file")]
+    NotATrace,
+    #[error("it has format version {0}, and this release reads up to version {VERSION}")]
+    NewerVersion(u32),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// One part of a trace.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Item {
+    Definitions(Vec<Definition>),
+    Events(EventChunk),
+    End(End),
+    /// Events may be missing here. A trace without this item is complete.
+    Damage(Damage),
+}
+
+/// A stretch of the file that could not be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Damage {
+    pub kind: DamageKind,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DamageKind {
+    /// The file has no end: its writer was killed or is still at work, or it was copied in part.
+    CutShort,
+    /// The bytes fail their checksum, or make no sense.
+    Corrupt,
+    /// The chunks' sequence numbers jump.
+    MissingChunks,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { offset, bytes, .. } = self;
+        match self.kind {
+            DamageKind::CutShort => write!(f, "the file is cut short after byte {offset}"),
+            DamageKind::Corrupt => write!(f, "{bytes} bytes are damaged at byte {offset}"),
+            DamageKind::MissingChunks => write!(f, "chunks are missing at byte {offset}"),
+        }
+    }
+}
+
+/// An iterator over the [`Item`]s of a trace. It never seeks, so a pipe will do.
+pub struct Reader<R> {
+    input: Lookahead<R>,
+    decompressor: zstd::bulk::Decompressor<'static>,
+    version: u32,
+    /// `None` after damage, which has accounted for any jump.
+    next_sequence: Option<u32>,
+    /// Whether the end, or its absence, has been reported.
+    ended: bool,
+}
+
+impl<R: Read> Reader<R> {
+    /// Checks the file's header.
+    pub fn new(input: R) -> Result<Self, OpenError> {
+        let mut input = Lookahead {
+            input,
+            buffer: Vec::new(),
+            start: 0,
+            offset: 0,
+        };
+        let header = input.peek(FILE_HEADER_LEN)?;
+        if header.is_empty() {
+            return Err(OpenError::Empty);
+        }
+        let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
+        if !MAGIC.starts_with(magic) {
+            return Err(OpenError::NotATrace);
+        }
+        let version = u32::from_le_bytes(version.try_into().or(Err(OpenError::CutHeader))?);
+        match version {
+            0 => return Err(OpenError::NotATrace),
+            1..=VERSION => input.skip(FILE_HEADER_LEN),
+            _ => return Err(OpenError::NewerVersion(version)),
+        }
+        Ok(Self {
+            input,
+            decompressor: zstd::bulk::Decompressor::new()?,
+            version,
+            next_sequence: Some(0),
+            ended: false,
+        })
+    }
+
+    /// The file's format version.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    fn next_item(&mut self) -> io::Result<Option<Item>> {
+        loop {
+            let offset = self.input.offset;
+            let bytes = self.input.peek(Header::LEN)?;
+            if bytes.is_empty() && self.ended {
+                return Ok(None);
+            }
+            let Some(header) = Header::parse(bytes) else {
+                let is_cut = bytes.len() < Header::LEN;
+                return self.resynchronize(is_cut).map(Some);
+            };
+            let sequence = header.sequence.get();
+            if self.next_sequence.is_some_and(|next| next != sequence) {
+                return Ok(Some(self.damage(DamageKind::MissingChunks, offset)));
+            }
+
+            let len = Header::LEN + header.stored_len.get() as usize;
+            let bytes = self.input.peek(len)?;
+            let (is_cut, stored) = (bytes.len() < len, &bytes[Header::LEN..]);
+            if is_cut || header.payload_crc != crc32fast::hash(stored) {
+                return self.resynchronize(is_cut).map(Some);
+            }
+            let item = decode(&mut self.decompressor, &header, stored, offset);
+            self.input.skip(len);
+            self.next_sequence = Some(sequence.wrapping_add(1));
+            match item {
+                Ok(None) => {}
+                Ok(Some(item)) => {
+                    self.ended = matches!(item, Item::End(_));
+                    return Ok(Some(item));
+                }
+                Err(_) => return Ok(Some(self.damage(DamageKind::Corrupt, offset))),
+            }
+        }
+    }
+
+    /// Skips to the next intact header. The bad chunk's length is not trusted: bytes may be gone.
+    fn resynchronize(&mut self, is_cut: bool) -> io::Result<Item> {
+        let offset = self.input.offset;
+        let mut skip = 1;
+        loop {
+            self.input.skip(skip);
+            let window = self.input.peek(SEARCH_WINDOW)?;
+            if Header::parse(window).is_some() {
+                return Ok(self.damage(DamageKind::Corrupt, offset));
+            }
+            if window.is_empty() {
+                let kind = if is_cut && !self.ended {
+                    DamageKind::CutShort
+                } else {
+                    DamageKind::Corrupt
+                };
+                self.ended = true;
+                return Ok(self.damage(kind, offset));
+            }
+            // A marker may straddle the window's edge.
+            let searched = window.len().saturating_sub(chunk::SYNC.len());
+            skip = 1 + memchr::memmem::find(&window[1..], &chunk::SYNC).unwrap_or(searched);
+        }
+    }
+
+    fn damage(&mut self, kind: DamageKind, offset: u64) -> Item {
+        self.next_sequence = None;
+        Item::Damage(Damage {
+            kind,
+            offset,
+            bytes: self.input.offset - offset,
+        })
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = io::Result<Item>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_item().transpose()
+    }
+}
+
+/// Gives `None` for a kind of chunk that a later release added.
+fn decode(
+    decompressor: &mut zstd::bulk::Decompressor<'_>,
+    header: &Header,
+    stored: &[u8],
+    offset: u64,
+) -> io::Result<Option<Item>> {
+    let mut expand = || match header.codec.get() {
+        chunk::ZSTD => decompressor.decompress(stored, header.expanded_len.get() as usize),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    };
+    Ok(Some(match header.kind.get() {
+        chunk::DEFINITIONS => Item::Definitions(
+            serde_json::Deserializer::from_slice(&expand()?)
+                .into_iter()
+                .filter(|it| !matches!(it, Ok(Definition::Unknown)))
+                .collect::<Result<_, _>>()?,
+        ),
+        chunk::EVENTS => Item::Events(EventChunk {
+            offset,
+            first_ns: header.first_ns.get(),
+            last_ns: header.last_ns.get(),
+            watermark_ns: header.watermark_ns.get(),
+            payload: expand()?,
+        }),
+        chunk::END => Item::End(serde_json::from_slice(&expand()?)?),
+        _ => return Ok(None),
+    }))
+}
+
+/// A stream whose next bytes can be looked at before they are taken.
+struct Lookahead<R> {
+    input: R,
+    buffer: Vec<u8>,
+    start: usize,
+    /// The file offset of `buffer[start]`.
+    offset: u64,
+}
+
+impl<R: Read> Lookahead<R> {
+    /// The next `len` bytes, or fewer at the end of the file.
+    fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
+        let held = self.buffer.len() - self.start;
+        if held < len {
+            self.buffer.drain(..self.start);
+            self.start = 0;
+            let wanted = (len - held).max(SEARCH_WINDOW) as u64;
+            (&mut self.input)
+                .take(wanted)
+                .read_to_end(&mut self.buffer)?;
+        }
+        let held = &self.buffer[self.start..];
+        Ok(&held[..len.min(held.len())])
+    }
+
+    fn skip(&mut self, len: usize) {
+        let len = len.min(self.buffer.len() - self.start);
+        self.start += len;
+        self.offset += len as u64;
+    }
+}
