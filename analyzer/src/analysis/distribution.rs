@@ -1,0 +1,127 @@
+//! The durations of one kind of interval.
+
+use std::iter::once;
+
+use hdrhistogram::Histogram;
+
+use super::report::{Bin, Statistics};
+
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+/// A histogram takes about as much memory as this many durations, so rarer names do without one.
+const MOST_UNBINNED: usize = 4096;
+
+const MOST_BINS: f64 = 16.0;
+
+/// A bin spans at least this ratio, so that its two ends differ when printed.
+const NARROWEST_BIN: f64 = 1.02;
+
+#[derive(Debug)]
+pub struct Distribution {
+    count: u64,
+    total_ns: u128,
+    self_ns: u128,
+    min_ns: u64,
+    max_ns: u64,
+    unbinned: Vec<u64>,
+    histogram: Option<Box<Histogram<u64>>>,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            total_ns: 0,
+            self_ns: 0,
+            min_ns: u64::MAX,
+            max_ns: 0,
+            unbinned: Vec::new(),
+            histogram: None,
+        }
+    }
+}
+
+impl Distribution {
+    #[inline]
+    pub fn record(&mut self, duration_ns: u64, self_ns: u64) {
+        self.count += 1;
+        self.total_ns += u128::from(duration_ns);
+        self.self_ns += u128::from(self_ns);
+        self.min_ns = self.min_ns.min(duration_ns);
+        self.max_ns = self.max_ns.max(duration_ns);
+        self.unbinned.push(duration_ns);
+        if self.unbinned.len() >= MOST_UNBINNED {
+            self.bin();
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.total_ns += other.total_ns;
+        self.self_ns += other.self_ns;
+        self.min_ns = self.min_ns.min(other.min_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.unbinned.extend(other.unbinned);
+        if let Some(histogram) = other.histogram {
+            self.bin().add(histogram).expect("the histogram grows");
+        } else if self.unbinned.len() >= MOST_UNBINNED {
+            self.bin();
+        }
+    }
+
+    fn bin(&mut self) -> &mut Histogram<u64> {
+        let histogram = self.histogram.get_or_insert_with(|| {
+            Box::new(Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is valid"))
+        });
+        for duration_ns in self.unbinned.drain(..) {
+            histogram.record(duration_ns).expect("the histogram grows");
+        }
+        histogram
+    }
+
+    /// At least one duration must have been recorded.
+    pub fn into_statistics(mut self) -> Statistics {
+        let Self {
+            count,
+            total_ns,
+            self_ns,
+            min_ns,
+            max_ns,
+            ..
+        } = self;
+        let histogram = self.bin();
+        let at = |quantile| histogram.value_at_quantile(quantile).clamp(min_ns, max_ns);
+        Statistics {
+            count,
+            total_ns,
+            self_ns,
+            min_ns,
+            p50_ns: at(0.5),
+            p90_ns: at(0.9),
+            p99_ns: at(0.99),
+            p999_ns: at(0.999),
+            max_ns,
+            histogram: bins(histogram, min_ns, max_ns),
+        }
+    }
+}
+
+/// Bins of equal ratio. Their edges are also the histogram's, so their counts are exact.
+fn bins(histogram: &Histogram<u64>, min_ns: u64, max_ns: u64) -> Vec<Bin> {
+    let low = min_ns.max(1) as f64;
+    let ratio = max_ns as f64 / low;
+    let count = ratio.log(NARROWEST_BIN).clamp(1.0, MOST_BINS).floor();
+    let edges = (1..count as u32)
+        .map(|index| low * ratio.powf(f64::from(index) / count))
+        .map(|edge| histogram.lowest_equivalent(edge.round() as u64));
+    let mut firsts: Vec<_> = once(min_ns).chain(edges).collect();
+    firsts.dedup();
+    let lasts = firsts[1..].iter().map(|next| next - 1).chain(once(max_ns));
+    (firsts.iter().zip(lasts))
+        .map(|(&min_ns, max_ns)| Bin {
+            min_ns,
+            max_ns,
+            count: histogram.count_between(min_ns, max_ns),
+        })
+        .collect()
+}

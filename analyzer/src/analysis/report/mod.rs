@@ -1,0 +1,193 @@
+//! The results. These types are the JSON output: a key that is added here can never be removed.
+//!
+//! `None` means not observable or, for the id of a worker or a node, unknown.
+
+mod provenance;
+mod sums;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use trace_format::definition::subject;
+
+pub use provenance::*;
+pub use sums::{Readings, Volume};
+
+use crate::model::Owner;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub quality: Quality,
+    pub tasks: Option<u64>,
+    pub workers: Vec<Worker>,
+    pub nodes: Vec<Node>,
+    pub task_counts: Option<Vec<TaskCount>>,
+    pub latency: Vec<Latency>,
+    pub instants: Vec<Instant>,
+    pub counters: Vec<Counter>,
+    pub steals: Option<Steals>,
+    pub copies: Option<Traffic>,
+    pub messages: Option<Traffic>,
+}
+
+/// Of a worker or a node.
+#[derive(Debug, Serialize)]
+pub struct Identity {
+    pub id: u32,
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub local_id: u32,
+    pub name: String,
+}
+
+/// The order of ids in every table.
+pub fn unknown_last(id: Option<u32>) -> impl Ord {
+    (id.is_none(), id)
+}
+
+#[derive(Debug, Serialize)]
+pub struct Worker {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub kind: Option<String>,
+    pub device: Option<u32>,
+    pub node: Option<u32>,
+    pub cpu: Option<u32>,
+    pub tasks: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Node {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub kind: Option<String>,
+    pub device: Option<u32>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TaskCount {
+    pub name: String,
+    pub worker: Option<u32>,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(into = "&str")]
+pub enum Metric {
+    Execution,
+    QueueWait,
+    Span,
+}
+
+impl Metric {
+    /// The coverage that it needs. Spans are probed by name, and need none.
+    pub fn subject(self) -> Option<&'static str> {
+        match self {
+            Self::Execution => Some(subject::EXECUTION),
+            Self::QueueWait => Some(subject::QUEUE_WAIT),
+            Self::Span => None,
+        }
+    }
+}
+
+impl From<Metric> for &str {
+    fn from(metric: Metric) -> Self {
+        metric.subject().unwrap_or("span")
+    }
+}
+
+/// Why an interval is in no histogram.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    NoReady,
+    NoStart,
+    NoEnd,
+    InGap,
+    Unwound,
+    OutOfOrder,
+}
+
+impl Reason {
+    pub fn none_counted() -> BTreeMap<Self, u64> {
+        use Reason::*;
+        let all = [NoReady, NoStart, NoEnd, InGap, Unwound, OutOfOrder];
+        all.map(|reason| (reason, 0)).into()
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Latency {
+    pub metric: Metric,
+    pub name: String,
+    pub state: Option<String>,
+    #[serde(flatten)]
+    pub statistics: Statistics,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Statistics {
+    pub count: u64,
+    pub total_ns: u128,
+    pub self_ns: u128,
+    pub min_ns: u64,
+    pub p50_ns: u64,
+    pub p90_ns: u64,
+    pub p99_ns: u64,
+    pub p999_ns: u64,
+    pub max_ns: u64,
+    pub histogram: Vec<Bin>,
+}
+
+/// Both bounds are inclusive.
+#[derive(Debug, Serialize)]
+pub struct Bin {
+    pub min_ns: u64,
+    pub max_ns: u64,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Instant {
+    pub name: String,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Counter {
+    pub name: String,
+    #[serde(flatten)]
+    pub owner: Owner,
+    #[serde(flatten)]
+    pub readings: Readings,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Steals {
+    pub total: u64,
+    pub matrix: Vec<Steal>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Steal {
+    pub thief: Option<u32>,
+    pub victim: Option<u32>,
+    pub count: u64,
+}
+
+/// Copies between nodes, or messages between workers.
+#[derive(Debug, Serialize)]
+pub struct Traffic {
+    #[serde(flatten)]
+    pub volume: Volume,
+    pub matrix: Vec<Link>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Link {
+    pub src: Option<u32>,
+    pub dst: Option<u32>,
+    #[serde(flatten)]
+    pub volume: Volume,
+}

@@ -1,0 +1,85 @@
+//! Where the results came from, and how far they can be trusted. Every output states this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use trace_format::definition::Probes;
+
+use super::Reason;
+use super::sums::as_lost;
+use crate::model::limits::Excess;
+use crate::model::{Gap, Owner, Sum};
+
+#[derive(Debug, Serialize)]
+pub struct Quality {
+    pub complete: bool,
+    pub events: Events,
+    pub not_observable: BTreeSet<BlindSpot>,
+    pub set_aside: BTreeMap<Reason, u64>,
+    pub over_limit: Excess,
+    pub traces: Vec<Trace>,
+    /// Who observed each subject. One that nobody observed has no entry.
+    #[serde(skip)]
+    pub observers: BTreeMap<&'static str, BTreeSet<Owner>>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Events {
+    pub recorded: u64,
+    #[serde(flatten, serialize_with = "as_lost")]
+    pub lost: Sum,
+}
+
+/// A subject that a runtime did not observe.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct BlindSpot {
+    pub subject: &'static str,
+    pub reason: String,
+    /// These three are `None` when no runtime was traced at all.
+    pub host: Option<String>,
+    pub pid: Option<u32>,
+    pub runtime: Option<String>,
+}
+
+/// One file.
+#[derive(Debug, Serialize)]
+pub struct Trace {
+    pub path: String,
+    pub host: Option<String>,
+    pub kernel: Option<String>,
+    pub recorder: Option<String>,
+    pub start_ns: Option<u64>,
+    pub duration_ns: Option<u64>,
+    pub end_reason: Option<String>,
+    pub processes: Vec<Process>,
+    pub probes: Vec<Probes>,
+    pub lost_by_site: Vec<SiteLoss>,
+    pub gap_count: u64,
+    pub gaps: Vec<Gap>,
+    pub damage_count: u64,
+    pub damage: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub launched: bool,
+    /// `None` if it had not ended when recording did.
+    pub exit: Option<Exit>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Exit {
+    pub time_ns: u64,
+    pub status: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SiteLoss {
+    pub site: Option<u32>,
+    pub purpose: Option<String>,
+    #[serde(flatten, serialize_with = "as_lost")]
+    pub lost: Sum,
+}

@@ -1,0 +1,17 @@
+//! Turns trace files into reports.
+//!
+//! **Internal.** This library serves the `analyzer` binary, and may change in any release. What is
+//! stable is the command line and its JSON, in `docs/analyzer.md`, and the `trace-format` reader.
+//!
+//! Data moves one way:
+//!
+//! 1. [`ingest`] streams a file's events, and gathers what the file says of itself into the
+//!    [`model`].
+//! 2. [`analysis`] pairs and counts the events, and sums the files into a report.
+//! 3. [`render`] prints that report.
+
+pub mod analysis;
+pub mod cli;
+pub mod ingest;
+pub mod model;
+pub mod render;

@@ -1,0 +1,130 @@
+//! The bounds on memory. Each lies above real use, and what exceeds one is counted.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::{Entry, IntoIter};
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    /// Its key in a report's `over_limit`.
+    pub name: &'static str,
+    pub most: usize,
+}
+
+const fn limit(name: &'static str, most: usize) -> Limit {
+    Limit { name, most }
+}
+
+pub const NAMES: Limit = limit("names", 1 << 16);
+pub const SOURCES: Limit = limit("sources", 1 << 14);
+pub const DEFINITIONS: Limit = limit("definitions", 1 << 20);
+pub const WAITING_TASKS: Limit = limit("waiting_tasks", 1 << 23);
+pub const OPEN_INTERVALS: Limit = limit("open_intervals", 1 << 20);
+pub const HISTOGRAMS: Limit = limit("histograms", 1 << 18);
+pub const TABLE_ROWS: Limit = limit("table_rows", 1 << 20);
+
+/// How many gaps, and how many damaged stretches, a file lists. All of them are counted.
+pub const LISTED: usize = 1000;
+
+/// A worker or node id from here up is believed only if the trace defines it.
+pub const IMPLAUSIBLE_ID: u32 = 1 << 16;
+
+/// How often each limit was exceeded.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Excess(pub BTreeMap<&'static str, u64>);
+
+impl Excess {
+    pub fn add(&mut self, (limit, count): (Limit, u64)) {
+        if count > 0 {
+            *self.0.entry(limit.name).or_default() += count;
+        }
+    }
+}
+
+/// A map that refuses new keys once it is full, and counts the refusals.
+#[derive(Debug)]
+pub struct Bounded<K, V> {
+    map: HashMap<K, V>,
+    limit: Limit,
+    refused: u64,
+}
+
+impl<K: Hash + Eq, V> Bounded<K, V> {
+    pub fn new(limit: Limit) -> Self {
+        Self {
+            map: HashMap::default(),
+            limit,
+            refused: 0,
+        }
+    }
+
+    /// The place for `key`, if it has one or there is room.
+    #[inline]
+    pub fn entry(&mut self, key: K) -> Option<Entry<'_, K, V>> {
+        self.admits(&key).then(|| self.map.entry(key))
+    }
+
+    /// The value for `key`, or for `spill` when there is no room, so that totals stay true.
+    #[inline]
+    pub fn value_or_spill(&mut self, key: K, spill: K) -> &mut V
+    where
+        V: Default,
+    {
+        let key = if self.admits(&key) { key } else { spill };
+        self.map.entry(key).or_default()
+    }
+
+    #[inline]
+    fn admits(&mut self, key: &K) -> bool {
+        let admitted = self.map.len() < self.limit.most || self.map.contains_key(key);
+        self.refused += u64::from(!admitted);
+        admitted
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.map.get(key)
+    }
+
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.map.get_mut(key)
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.map.remove(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.map.iter()
+    }
+
+    pub fn excess(&self) -> (Limit, u64) {
+        (self.limit, self.refused)
+    }
+
+    /// Gives up the entries, once the refusals are on record.
+    pub fn finish(self, excess: &mut Excess) -> IntoIter<K, V> {
+        excess.add(self.excess());
+        self.map.into_iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_map_keeps_its_keys_and_spills_the_rest() {
+        let mut counts = Bounded::<char, u32>::new(limit("letters", 2));
+        for letter in "abcda".chars() {
+            *counts.value_or_spill(letter, '?') += 1;
+        }
+        assert!(counts.entry('e').is_none());
+
+        let mut excess = Excess::default();
+        let counts: BTreeMap<_, _> = counts.finish(&mut excess).collect();
+        assert_eq!(counts, [('a', 2), ('b', 1), ('?', 2)].into());
+        assert_eq!(excess.0, [("letters", 3)].into());
+    }
+}

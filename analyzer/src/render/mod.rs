@@ -1,0 +1,16 @@
+//! Prints results. Text that came from a traced program stays text in every format.
+
+pub mod csv;
+pub mod dump;
+pub mod json;
+pub mod notes;
+pub mod text;
+mod units;
+
+/// A part of the report that has a command of its own.
+#[derive(Clone, Copy, Debug)]
+pub enum Topic {
+    Latency,
+    Steals,
+    Copies,
+}

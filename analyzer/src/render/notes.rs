@@ -1,0 +1,172 @@
+//! Says in words what a reader must know before trusting the numbers.
+//!
+//! The lines hold a traced program's text, so whoever prints them makes them printable.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::units::{counted, duration, number, some_of, sum};
+use crate::analysis::report::{BlindSpot, Quality, Reason, Trace};
+use crate::model::Sum;
+
+/// How many items of a list a note names. The JSON has them all.
+const NAMED: usize = 4;
+
+pub fn events(quality: &Quality) -> String {
+    let events = &quality.events;
+    let recorded = counted(events.recorded, "event");
+    let missing = match quality.complete {
+        true => "",
+        false => "; INCOMPLETE: more may be missing from a cut or damaged file",
+    };
+    format!("{recorded} recorded, {} lost{missing}", sum(events.lost))
+}
+
+pub fn damage(quality: &Quality) -> impl Iterator<Item = String> {
+    let damaged = quality.traces.iter().filter(|it| it.damage_count > 0);
+    damaged.map(|trace| {
+        let stretches = first_of(trace.damage.iter().cloned(), trace.damage_count);
+        format!("{} is incomplete: {stretches}", trace.path)
+    })
+}
+
+pub fn all(quality: &Quality) -> Vec<String> {
+    let mut notes = Vec::new();
+    notes.extend(lost_by_purpose(quality));
+    for trace in &quality.traces {
+        let of_file = [gaps(trace), refused_sites(trace), late_probes(trace)];
+        notes.extend(
+            of_file
+                .into_iter()
+                .flatten()
+                .map(|note| match quality.traces.len() {
+                    1 => note,
+                    _ => format!("{}: {note}", trace.path),
+                }),
+        );
+    }
+    notes.extend(blind_spots(quality));
+    notes.extend(set_aside(quality));
+    notes.extend(quality.over_limit.0.iter().map(|(limit, &count)| {
+        let events = counted(count, "event");
+        format!("Over the analyzer's limit on {limit}, and not fully analyzed: {events}")
+    }));
+    notes
+}
+
+/// Names the first few of `total` items, of which `items` may hold only some.
+fn first_of(items: impl Iterator<Item = String>, total: u64) -> String {
+    let padded = items.chain(std::iter::repeat_with(String::new));
+    some_of(padded.take(total as usize), NAMED)
+}
+
+fn lost_by_purpose(quality: &Quality) -> Option<String> {
+    let mut by_purpose = BTreeMap::<String, Sum>::new();
+    for loss in quality.traces.iter().flat_map(|it| &it.lost_by_site) {
+        let purpose = match (&loss.purpose, loss.site) {
+            (Some(purpose), _) => purpose.clone(),
+            (None, Some(site)) => format!("site {site}"),
+            (None, None) => "an unknown site".into(),
+        };
+        *by_purpose.entry(purpose).or_default() += loss.lost;
+    }
+    let mut losses: Vec<_> = by_purpose.into_iter().collect();
+    losses.sort_by_key(|(_, lost)| Reverse(lost.at_least));
+    let sites = losses
+        .iter()
+        .map(|(at, lost)| format!("{} at {at}", sum(*lost)));
+    (!losses.is_empty()).then(|| {
+        let sites = some_of(sites, NAMED);
+        format!("Lost: {sites}. Counts may be too low; try a larger --ring-size")
+    })
+}
+
+fn gaps(trace: &Trace) -> Option<String> {
+    let gaps = trace.gaps.iter().map(|gap| {
+        let length = duration(gap.until_ns - gap.from_ns);
+        match trace.start_ns {
+            Some(start_ns) => {
+                let offset = duration(gap.from_ns.saturating_sub(start_ns));
+                format!("{length} at {offset} into the run")
+            }
+            None => length,
+        }
+    });
+    let count = trace.gap_count;
+    (count > 0).then(|| format!("{}: {}", counted(count, "gap"), first_of(gaps, count)))
+}
+
+fn refused_sites(trace: &Trace) -> Option<String> {
+    let sites = trace.probes.iter().flat_map(|it| &it.sites);
+    let refused = sites.filter_map(|site| {
+        let reason = site.refused.as_ref()?;
+        Some(format!("{} at {} ({reason})", site.purpose, site.location))
+    });
+    listed("Probes refused, so their events are missing", refused)
+}
+
+fn late_probes(trace: &Trace) -> Option<String> {
+    let is_launched = |pid| (trace.processes.iter()).any(|it| it.pid == pid && it.launched);
+    let late = (trace.probes.iter())
+        .filter(|it| !it.from_start && is_launched(it.pid))
+        .map(|it| format!("{} in pid {}", it.path, it.pid));
+    listed(
+        "Probed after it had begun, so early events may be missing",
+        late,
+    )
+}
+
+fn listed(heading: &str, items: impl Iterator<Item = String>) -> Option<String> {
+    let items = some_of(items, NAMED);
+    (!items.is_empty()).then(|| format!("{heading}: {items}"))
+}
+
+/// One line for each reason, with all the subjects that it holds for.
+fn blind_spots(quality: &Quality) -> Vec<String> {
+    let spots: Vec<_> = quality.not_observable.iter().collect();
+    let mut subjects = BTreeMap::<_, Vec<_>>::new();
+    for alike in spots.chunk_by(|a, b| (a.subject, &a.reason) == (b.subject, &b.reason)) {
+        let BlindSpot {
+            subject, reason, ..
+        } = alike[0];
+        let is_everywhere = !quality.observers.contains_key(subject)
+            && spots.iter().filter(|it| it.subject == *subject).count() == alike.len();
+        let scope = match is_everywhere {
+            true => String::new(),
+            false => format!(" in {}", some_of(alike.iter().map(|it| place(it)), NAMED)),
+        };
+        let subject = subject.replace('_', " ");
+        subjects.entry((scope, reason)).or_default().push(subject);
+    }
+    let lines = subjects.into_iter().map(|((scope, reason), subjects)| {
+        format!("{}{scope}: not observable: {reason}", subjects.join(", "))
+    });
+    lines.collect()
+}
+
+fn place(spot: &BlindSpot) -> String {
+    let parts = [
+        spot.runtime.clone().filter(|runtime| !runtime.is_empty()),
+        spot.pid.map(|pid| format!("pid {pid}")),
+        spot.host.as_ref().map(|host| format!("on {host}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn set_aside(quality: &Quality) -> Option<String> {
+    let counts = quality.set_aside.iter().filter(|&(_, &count)| count > 0);
+    let counts: Vec<_> = counts
+        .map(|(reason, &count)| {
+            let why = match reason {
+                Reason::NoReady => "never seen ready",
+                Reason::NoStart => "with no start",
+                Reason::NoEnd => "with no end",
+                Reason::InGap => "across a gap",
+                Reason::Unwound => "unwound",
+                Reason::OutOfOrder => "out of order",
+            };
+            format!("{} {why}", number(count))
+        })
+        .collect();
+    (!counts.is_empty()).then(|| format!("Left out of the histograms: {}", counts.join(", ")))
+}

@@ -1,0 +1,42 @@
+//! Names workers and nodes so that no two look alike.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::page::shorten;
+use crate::analysis::report::{Identity, Report};
+
+pub struct Labels(BTreeMap<u32, String>);
+
+impl Labels {
+    pub fn of_workers(report: &Report) -> Self {
+        Self::new(report.workers.iter().map(|it| &it.identity).collect())
+    }
+
+    pub fn of_nodes(report: &Report) -> Self {
+        Self::new(report.nodes.iter().map(|it| &it.identity).collect())
+    }
+
+    /// Uses the plainest style that tells all members apart.
+    fn new(members: Vec<&Identity>) -> Self {
+        let styles: [fn(&Identity) -> String; 3] = [
+            |it| shorten(&it.name),
+            |it| format!("{} (pid {})", shorten(&it.name), it.owner.pid),
+            |it| {
+                let host = shorten(it.owner.host.as_deref().unwrap_or("?"));
+                format!("{} ({host}:{})", shorten(&it.name), it.owner.pid)
+            },
+        ];
+        let is_distinct = |style: &fn(&Identity) -> String| {
+            let labels: BTreeSet<_> = members.iter().map(|it| style(it)).collect();
+            labels.len() == members.len()
+        };
+        let style = styles.into_iter().find(is_distinct);
+        let style = style.unwrap_or(|it| format!("{} #{}", shorten(&it.name), it.id));
+        Self(members.iter().map(|it| (it.id, style(it))).collect())
+    }
+
+    pub fn get(&self, id: Option<u32>) -> &str {
+        let label = id.and_then(|id| self.0.get(&id));
+        label.map_or("unknown", String::as_str)
+    }
+}

@@ -1,0 +1,67 @@
+//! Numbers as people read them.
+
+use crate::model::Sum;
+
+/// Exact, as in `2,073,600`.
+pub fn number(value: impl Into<u128>) -> String {
+    let digits = value.into().to_string();
+    let mut grouped = String::new();
+    for (position, digit) in digits.chars().enumerate() {
+        if position > 0 && (digits.len() - position).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// As in `1 gap` and `2 gaps`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", number(count))
+}
+
+pub fn sum(sum: Sum) -> String {
+    match sum.exact() {
+        Some(exact) => number(exact),
+        None if sum.at_least == 0 => "an unknown number".into(),
+        None => format!("at least {}", number(sum.at_least)),
+    }
+}
+
+/// To three significant digits, as in `12.3 ms`.
+pub fn duration(ns: impl Into<u128>) -> String {
+    let ns = ns.into();
+    let (value, unit) = match ns {
+        ..1000 => return format!("{ns} ns"),
+        1000..999_500 => (ns as f64 / 1e3, "µs"),
+        999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
+        _ => (ns as f64 / 1e9, "s"),
+    };
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}
+
+/// The first `most` items, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = String>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {} more", number(more as u64)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::duration;
+
+    #[test]
+    fn rounding_carries_into_the_next_digit_and_unit() {
+        let shown = [999_u64, 1000, 9_996, 99_960, 999_499, 999_600].map(duration);
+        let expected = [
+            "999 ns", "1.00 µs", "10.0 µs", "100 µs", "999 µs", "1.00 ms",
+        ];
+        assert_eq!(shown, expected);
+    }
+}
