@@ -1,0 +1,265 @@
+//! Builds a trace event by event, and runs the analyzer on it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use trace_format::definition::*;
+use trace_format::{Event, Kind, Source, Writer};
+
+const SUBJECTS: [&str; 5] = ["tasks", "execution", "queue_wait", "steals", "copies"];
+
+/// Events may be added in any order, and are written in the order of their times.
+pub struct Trace {
+    source: Source<'static>,
+    definitions: Vec<Definition>,
+    events: Vec<Event<'static>>,
+    next_task: u64,
+}
+
+impl Trace {
+    /// `./app -n 4`, launched as pid 42, with no runtime.
+    pub fn bare(host: &str) -> Self {
+        let mut trace = Self {
+            source: Source {
+                pid: 42,
+                tid: 1,
+                runtime: "",
+            },
+            definitions: Vec::new(),
+            events: Vec::new(),
+            next_task: 1000,
+        };
+        trace.define(Definition::Run(Run {
+            host: host.into(),
+            ..Run::default()
+        }));
+        trace.define(Definition::Process(Process {
+            pid: 42,
+            command: ["./app", "-n", "4"].map(String::from).into(),
+            launched: true,
+        }));
+        trace
+    }
+
+    /// The same on host `n1`, with a runtime that observes all but messages.
+    pub fn starpu() -> Self {
+        let mut trace = Self::bare("n1");
+        trace.runtime(42, "starpu");
+        trace
+    }
+
+    /// Goes on in another runtime, which observes all but messages.
+    pub fn runtime(&mut self, pid: u32, runtime: &'static str) -> &mut Self {
+        (self.source.pid, self.source.runtime) = (pid, runtime);
+        for subject in SUBJECTS {
+            self.coverage(subject, None);
+        }
+        self.coverage("messages", Some("it sends none"))
+    }
+
+    pub fn thread(&mut self, tid: u32) -> &mut Self {
+        self.source.tid = tid;
+        self
+    }
+
+    pub fn define(&mut self, definition: Definition) -> &mut Self {
+        self.definitions.push(definition);
+        self
+    }
+
+    pub fn coverage(&mut self, subject: &str, not_observable: Option<&str>) -> &mut Self {
+        self.define(Definition::Coverage(Coverage {
+            pid: self.source.pid,
+            runtime: self.source.runtime.into(),
+            subject: subject.into(),
+            not_observable: not_observable.map(String::from),
+        }))
+    }
+
+    pub fn worker(&mut self, id: u32, name: &str) -> &mut Self {
+        self.define(Definition::Worker(Worker {
+            pid: self.source.pid,
+            runtime: self.source.runtime.into(),
+            id,
+            name: name.into(),
+            kind: Some("CPU".into()),
+            device: Some(id),
+            node: Some(0),
+            cpu: None,
+        }))
+    }
+
+    pub fn node(&mut self, id: u32, name: &str) -> &mut Self {
+        self.define(Definition::Node(Node {
+            pid: self.source.pid,
+            runtime: self.source.runtime.into(),
+            id,
+            name: name.into(),
+            ..Node::default()
+        }))
+    }
+
+    pub fn at(&mut self, time_ns: u64, kind: Kind<'static>) -> &mut Self {
+        let source = self.source;
+        self.events.push(Event {
+            time_ns,
+            source,
+            kind,
+        });
+        self
+    }
+
+    pub fn ready(&mut self, time_ns: u64, task: u64) -> &mut Self {
+        let priority = None;
+        self.at(time_ns, Kind::TaskReady { task, priority })
+    }
+
+    pub fn start(&mut self, time_ns: u64, task: u64, name: &'static str) -> &mut Self {
+        let (name, worker) = (Some(name), Some(0));
+        self.at(time_ns, Kind::TaskStart { task, name, worker })
+    }
+
+    pub fn end(&mut self, time_ns: u64, task: u64) -> &mut Self {
+        self.at(time_ns, Kind::TaskEnd { task })
+    }
+
+    /// A whole task, by the times at which it is ready, starts and ends.
+    pub fn task(&mut self, name: &'static str, worker: u32, times: [u64; 3]) -> &mut Self {
+        self.next_task += 1;
+        let (task, name, worker) = (self.next_task, Some(name), Some(worker));
+        self.ready(times[0], task)
+            .at(times[1], Kind::TaskStart { task, name, worker })
+            .end(times[2], task)
+    }
+
+    pub fn begin(&mut self, time_ns: u64, span: u64, name: &'static str) -> &mut Self {
+        let state = "function";
+        self.at(time_ns, Kind::SpanBegin { span, state, name })
+    }
+
+    pub fn steal(&mut self, thief: u32, victim: u32) -> &mut Self {
+        let steal = Kind::Steal {
+            thief: Some(thief),
+            victim: Some(victim),
+            task: None,
+        };
+        self.at(0, steal)
+    }
+
+    pub fn copy(&mut self, src: u32, dst: u32, bytes: Option<u64>) -> &mut Self {
+        let copy = Kind::Copy {
+            src: Some(src),
+            dst: Some(dst),
+            bytes,
+            id: None,
+        };
+        self.at(0, copy)
+    }
+
+    pub fn lose(&mut self, gap: [u64; 2], site: Option<u32>, count: Option<u64>) -> &mut Self {
+        let loss = Kind::Loss {
+            until_ns: gap[1],
+            site,
+            count,
+        };
+        self.at(gap[0], loss)
+    }
+
+    /// The file. Its definitions follow its events, which is the hardest order to read.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut events = self.events.clone();
+        events.sort_by_key(|event| event.time_ns);
+        self.chunked(&[&events]).0
+    }
+
+    /// The file with each event in a chunk of its own, as added, and where those chunks end.
+    pub fn unsorted(&self) -> (Vec<u8>, Vec<usize>) {
+        self.chunked(&self.events.chunks(1).collect::<Vec<_>>())
+    }
+
+    fn chunked(&self, chunks: &[&[Event<'_>]]) -> (Vec<u8>, Vec<usize>) {
+        let mut writer = Writer::new(Vec::new()).unwrap();
+        let mut ends = Vec::new();
+        for &chunk in chunks {
+            chunk.iter().for_each(|event| writer.event(event).unwrap());
+            writer.flush(0).unwrap();
+            ends.push(writer.bytes_written() as usize);
+        }
+        for definition in &self.definitions {
+            writer.define(definition.clone());
+        }
+        let end = End {
+            time_ns: self.events.iter().map(|it| it.time_ns).max().unwrap_or(0),
+            reason: "exit".into(),
+        };
+        (writer.finish(&end).unwrap(), ends)
+    }
+
+    pub fn run(&self, arguments: &str) -> Output {
+        run(&[&self.bytes()], arguments)
+    }
+
+    pub fn report(&self) -> Value {
+        self.run("report --format json").json()
+    }
+}
+
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 0, "{}", self.stderr);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+/// A folder that holds the files as `tracer.trace`, `2.trace` and so on.
+pub fn folder(files: &[&[u8]]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let later = (2..).map(|number| format!("{number}.trace"));
+    for (bytes, name) in files
+        .iter()
+        .zip(std::iter::once("tracer.trace".into()).chain(later))
+    {
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    folder
+}
+
+pub fn analyzer(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_analyzer"));
+    command.current_dir(folder).args(arguments.split(' '));
+    command
+}
+
+pub fn run(files: &[&[u8]], arguments: &str) -> Output {
+    let output = analyzer(folder(files).path(), arguments).output().unwrap();
+    Output {
+        status: output.status.code().unwrap(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+/// The given keys of each object in a list, as a list of rows.
+pub fn columns(list: &Value, keys: &str) -> Value {
+    let row = |object: &Value| {
+        keys.split(' ')
+            .map(|key| object[key].clone())
+            .collect::<Value>()
+    };
+    list.as_array().unwrap().iter().map(row).collect()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}

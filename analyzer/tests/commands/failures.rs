@@ -1,0 +1,88 @@
+//! Files that are damaged or are no traces, and output that goes nowhere.
+
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use serde_json::json;
+
+use crate::builder::{Trace, analyzer, assert_has, columns, folder, run};
+
+#[test]
+fn each_unreadable_file_gives_its_cause_and_a_fix() {
+    let mut newer = Trace::starpu().bytes();
+    newer[8] = 99;
+    let files = [&b""[..], b"#!/bin/sh\necho hello\n", &newer];
+    for (file, cause, fix) in [
+        ("nowhere", "no such file", "tracer run"),
+        (".", "it is a directory", "./*.trace"),
+        ("tracer.trace", "the file is empty", "record again"),
+        ("2.trace", "it is not a trace", "written by `tracer run"),
+        (
+            "3.trace",
+            "format version 99",
+            "Use the analyzer that came with",
+        ),
+    ] {
+        let output = run(&files, &format!("report {file}"));
+        assert_eq!((output.status, &*output.stdout), (1, ""));
+        assert_has(&output.stderr, &format!("error: cannot read {file}: "));
+        assert_has(&output.stderr, cause);
+        assert_has(&output.stderr, fix);
+    }
+}
+
+#[test]
+fn a_cut_file_is_reported_and_fails_only_when_strict() {
+    let whole = Trace::starpu().task("t", 0, [0, 1, 2]).bytes();
+    let cut = &whole[..whole.len() - 5];
+    let output = run(&[cut], "report --format json");
+    let report = output.json();
+    assert_eq!(
+        (&report["complete"], &report["tasks"]),
+        (&json!(false), &json!(1))
+    );
+    assert_has(
+        &output.stderr,
+        "warning: tracer.trace is incomplete: the file is cut short",
+    );
+
+    let strict = run(&[cut], "report --strict");
+    assert_eq!(strict.status, 1);
+    assert_has(&strict.stdout, "INCOMPLETE");
+    assert_eq!(run(&[&whole], "report --strict").status, 0);
+}
+
+#[test]
+fn an_interval_across_damage_stays_out() {
+    let mut trace = Trace::starpu();
+    trace.start(0, 1, "across").ready(5, 2).end(10, 1);
+    trace.start(20, 3, "after").end(30, 3);
+    let (mut file, chunk_ends) = trace.unsorted();
+    file[chunk_ends[1] - 1] ^= 0xff;
+    let report = run(&[&file], "report --format json").json();
+    assert_eq!(columns(&report["latency"], "name"), json!([["after"]]));
+    assert_eq!(report["set_aside"]["in_gap"], 1);
+    assert_eq!(report["traces"][0]["damage_count"], 1);
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let folder = folder(&[&Trace::starpu().task("t", 0, [0, 1, 2]).bytes()]);
+    for arguments in [
+        "report",
+        "report --format json",
+        "latency --format csv",
+        "dump",
+    ] {
+        // Unlike closing a pipe, a shutdown holds even if another test's fork has a copy.
+        let (_reader, writer) = UnixStream::pair().unwrap();
+        writer.shutdown(Shutdown::Write).unwrap();
+        let writer = OwnedFd::from(writer);
+        let output = analyzer(folder.path(), arguments)
+            .stdout(writer)
+            .output()
+            .unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
+    }
+}
