@@ -18,6 +18,7 @@ pub enum Definition {
     Coverage(Coverage),
     Worker(Worker),
     Node(Node),
+    Overhead(Overhead),
     /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
     #[serde(other)]
     #[doc(hidden)]
@@ -145,6 +146,15 @@ pub struct Node {
     pub device: Option<u32>,
 }
 
+/// What the probes have cost a process so far: an estimate, from the hits that reached the tracer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overhead {
+    pub pid: u32,
+    pub hits: u64,
+    /// The CPU time of those hits, over all threads.
+    pub estimated_ns: u64,
+}
+
 /// Closes a trace. A file without it was cut short.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct End {
@@ -167,6 +177,7 @@ enum Identity {
     Coverage(u32, String, String),
     Worker(u32, String, u32),
     Node(u32, String, u32),
+    Overhead(u32),
     Unknown,
 }
 
@@ -184,6 +195,7 @@ impl Definition {
             }
             Self::Worker(it) => Identity::Worker(it.pid, it.runtime.clone(), it.id),
             Self::Node(it) => Identity::Node(it.pid, it.runtime.clone(), it.id),
+            Self::Overhead(it) => Identity::Overhead(it.pid),
             Self::Unknown => Identity::Unknown,
         })
     }
