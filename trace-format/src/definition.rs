@@ -131,6 +131,8 @@ pub struct Worker {
     pub node: Option<u32>,
     /// The CPU that it is bound to.
     pub cpu: Option<u32>,
+    /// Its thread, by which spans are known to be its own.
+    pub tid: Option<u32>,
 }
 
 /// A memory that data is copied to and from.

@@ -89,6 +89,7 @@ impl Trace {
             device: Some(id),
             node: Some(0),
             cpu: None,
+            tid: None,
         }))
     }
 
