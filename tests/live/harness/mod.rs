@@ -1,0 +1,169 @@
+//! Builds workloads, runs the two commands, and reads what they print.
+
+mod child;
+mod report;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use self::child::{Finished, Running};
+pub use self::report::{Report, cells};
+
+pub const TRACER: &str = env!("CARGO_BIN_EXE_tracer");
+
+/// Gives a [`Scene`], or skips the test if it lacks root or one of the named files or programs.
+macro_rules! scene {
+    ($($need:expr),*) => {
+        match $crate::harness::Scene::if_available(&[$($need),*]) {
+            Some(scene) => scene,
+            None => return,
+        }
+    };
+}
+
+/// A directory for one test, in which its commands run and its `tracer.trace` lies.
+pub struct Scene {
+    directory: TempDir,
+    environment: Vec<(String, String)>,
+}
+
+/// How the tracer meets the workload.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    Launched,
+    /// Once the workload has printed `ready`. It then waits for its standard input to close.
+    Attached,
+}
+
+pub const BOTH_STARTS: [Start; 2] = [Start::Launched, Start::Attached];
+
+impl Scene {
+    pub fn if_available(needs: &[&str]) -> Option<Self> {
+        let exists = |need: &str| {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            std::env::split_paths(&path).any(|directory| directory.join(need).exists())
+        };
+        let root = (!nix::unistd::geteuid().is_root()).then_some("root");
+        let Some(missing) = root.or_else(|| needs.iter().copied().find(|it| !exists(it))) else {
+            return Some(Self {
+                directory: TempDir::new().unwrap(),
+                environment: Vec::new(),
+            });
+        };
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "this test needs {missing}, and CI may not skip it"
+        );
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Not `eprintln!`, which the test runner would hide.
+        writeln!(
+            std::io::stderr(),
+            "SKIPPED {test}: it needs {missing}; run scripts/test"
+        )
+        .unwrap();
+        None
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// Sets `NAME=value` pairs for every later command.
+    pub fn set(&mut self, variables: &[&str]) {
+        let pairs = variables.iter().map(|it| it.split_once('=').unwrap());
+        self.environment
+            .extend(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(&self.directory);
+        // The tests may run under sudo themselves, which is not what they test.
+        command
+            .env_remove("SUDO_UID")
+            .envs(self.environment.iter().cloned());
+        command
+    }
+
+    pub fn spawn(&self, words: &[&str]) -> Running {
+        Running::new(self.command(words))
+    }
+
+    pub fn run(&self, words: &[&str]) -> Finished {
+        self.spawn(words).finish()
+    }
+
+    /// Runs a shell command that must succeed. `$WORKLOADS` is the directory of their sources.
+    pub fn shell(&self, script: &str) -> String {
+        let mut command = self.command(&["sh", "-ec", script]);
+        command.env("WORKLOADS", repository().join("tests/workloads"));
+        Running::new(command).finish().success().stdout
+    }
+
+    /// Returns once the probes are live.
+    pub fn attach(&self, pid: u32, options: &[&str]) -> Running {
+        let mut tracer =
+            self.spawn(&[&[TRACER, "attach", "--pid", &pid.to_string()], options].concat());
+        tracer.await_stderr("recording");
+        tracer
+    }
+
+    /// Traces a workload to its end. Returns the JSON on its last line, and the report.
+    pub fn trace(&self, start: Start, options: &[&str], workload: &[&str]) -> (Value, Report) {
+        let finished = match start {
+            Start::Launched => self.run(&[&[TRACER, "run"], options, &["--"], workload].concat()),
+            Start::Attached => {
+                let mut running = self.spawn(workload);
+                running.await_stdout("ready");
+                let tracer = self.attach(running.pid(), options);
+                let finished = running.finish();
+                tracer.finish().success();
+                finished
+            }
+        };
+        let truth = finished.success().last_json();
+        let report = self.report();
+        report.assert_whole();
+        (truth, report)
+    }
+
+    pub fn analyzer(&self, args: &[&str]) -> Finished {
+        let analyzer = Path::new(TRACER).with_file_name("analyzer");
+        assert!(
+            analyzer.exists(),
+            "the analyzer is not built: use `cargo test --workspace`"
+        );
+        self.run(&[&[analyzer.to_str().unwrap()], args].concat())
+    }
+
+    pub fn report(&self) -> Report {
+        Report(
+            serde_json::from_str(
+                &self
+                    .analyzer(&["report", "--format", "json"])
+                    .success()
+                    .stdout,
+            )
+            .unwrap(),
+        )
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        let lines = self
+            .analyzer(&["dump", "--format", "json"])
+            .success()
+            .stdout;
+        lines
+            .lines()
+            .map(|it| serde_json::from_str(it).unwrap())
+            .collect()
+    }
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}

@@ -1,0 +1,11 @@
+//! Live tests: real BPF on real programs, compared with what those programs counted themselves.
+//!
+//! They need root and the packages that `scripts/test` installs. Without those they skip and say
+//! so, except under CI, where a skip is a failure.
+
+#[macro_use]
+mod harness;
+
+mod errors;
+mod lifecycle;
+mod starpu;

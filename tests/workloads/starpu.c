@@ -1,0 +1,179 @@
+/* A StarPU program that counts its own tasks, steals and copies. Usage: starpu MODE */
+
+#include <starpu.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "workload.h"
+
+enum { MAX_WORKERS = 8, BY_TASK = 0, BY_MODEL, BY_CODELET, NAMELESS, SEED, KINDS };
+
+static const char *const kind_names[KINDS] = {
+    "by_task", "by_model", "by_codelet", "nameless_codelet", "seed",
+};
+static long ran[KINDS][MAX_WORKERS], moved[MAX_WORKERS][MAX_WORKERS];
+static long spun_ns[KINDS];
+
+struct note {
+    int kind, creator;
+    long spin_ns;
+};
+
+static void body(void *buffers[], void *argument)
+{
+    const struct note *note = argument;
+    int worker = starpu_worker_get_id();
+    (void)buffers;
+    if (starpu_combined_worker_get_rank() != 0)
+        return;
+    ran[note->kind][worker]++;
+    /* ws and lws queue a task on the worker that submits it, so running elsewhere is a steal. */
+    if (note->creator >= 0 && note->creator != worker)
+        moved[worker][note->creator]++;
+    __atomic_add_fetch(&spun_ns[note->kind], spin(note->spin_ns), __ATOMIC_RELAXED);
+}
+
+static struct starpu_perfmodel model = {.type = STARPU_HISTORY_BASED, .symbol = "by_model"};
+static struct starpu_codelet named = {.cpu_funcs = {body}, .name = "by_codelet"};
+static struct starpu_codelet modelled = {.cpu_funcs = {body}, .name = "hidden", .model = &model};
+struct starpu_codelet nameless_codelet = {.cpu_funcs = {body}};
+
+static struct starpu_task *new_task(struct starpu_codelet *codelet, int kind, long spin_ns)
+{
+    struct starpu_task *task = starpu_task_create();
+    struct note *note = malloc(sizeof *note);
+    *note = (struct note){kind, starpu_worker_get_id(), spin_ns};
+    task->cl = codelet;
+    task->cl_arg = note;
+    task->cl_arg_free = 1;
+    task->name = kind == BY_TASK ? "by_task" : NULL;
+    return task;
+}
+
+static void submit(struct starpu_task *task)
+{
+    if (starpu_task_submit(task) != 0)
+        abort();
+}
+
+static void submit_to(struct starpu_task *task, int worker)
+{
+    task->execute_on_a_specific_worker = 1;
+    task->workerid = worker;
+    submit(task);
+}
+
+static void sow(void *buffers[], void *argument)
+{
+    struct starpu_codelet *codelets[] = {&named, &modelled, &named, &nameless_codelet};
+    body(buffers, argument);
+    for (int i = 0; i < 400; i++)
+        submit(new_task(codelets[i % 4], i % 4, 100000));
+}
+
+/* Each worker in turn makes tasks, with every style of name, for the others to take. */
+static void fan(void)
+{
+    static struct starpu_codelet seed = {.cpu_funcs = {sow}, .name = "seed"};
+    for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++) {
+        submit_to(new_task(&seed, SEED, 0), worker);
+        starpu_task_wait_for_all();
+    }
+}
+
+static void spin_known_times(void)
+{
+    for (int i = 0; i < 60; i++)
+        submit(i % 2 ? new_task(&named, BY_TASK, 1000000) : new_task(&named, BY_CODELET, 4000000));
+}
+
+/* Each runs on all the workers at once, and is still one task. */
+static void parallel(void)
+{
+    static struct starpu_codelet wide = {
+        .cpu_funcs = {body}, .name = "by_codelet", .type = STARPU_SPMD, .max_parallelism = 64,
+    };
+    for (int i = 0; i < 20; i++)
+        submit(new_task(&wide, BY_CODELET, 100000));
+}
+
+/* Vectors of different sizes visit the workers, and so their memory nodes. */
+static void bounce(void)
+{
+    static struct starpu_codelet touch = {
+        .cpu_funcs = {body}, .opencl_funcs = {body}, .name = "by_codelet",
+        .nbuffers = 1, .modes = {STARPU_RW},
+    };
+    for (int vector = 1; vector <= 5; vector++) {
+        starpu_data_handle_t handle;
+        char *bytes = calloc(vector, 10007);
+        starpu_vector_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)bytes, vector * 10007, 1);
+        for (int visit = 0; visit < 12; visit++) {
+            struct starpu_task *task = new_task(&touch, BY_CODELET, 0);
+            task->handles[0] = handle;
+            submit_to(task, (visit * vector + visit / 3) % starpu_worker_get_count());
+        }
+        starpu_data_unregister(handle);
+        free(bytes);
+    }
+}
+
+static void print_counts(void)
+{
+    int items = 0;
+    printf("{\"tasks\":[");
+    for (int kind = 0; kind < KINDS; kind++)
+        for (int worker = 0; worker < MAX_WORKERS; worker++)
+            if (ran[kind][worker])
+                printf("%s{\"name\":\"%s\",\"worker\":%d,\"count\":%ld}", comma(&items),
+                       kind_names[kind], worker, ran[kind][worker]);
+    printf("],\"moved\":[");
+    items = 0;
+    for (int thief = 0; thief < MAX_WORKERS; thief++)
+        for (int victim = 0; victim < MAX_WORKERS; victim++)
+            if (moved[thief][victim])
+                printf("%s{\"thief\":%d,\"victim\":%d,\"count\":%ld}", comma(&items), thief, victim,
+                       moved[thief][victim]);
+    printf("],\"workers\":[");
+    items = 0;
+    for (unsigned worker = 0; worker < starpu_worker_get_count(); worker++)
+        printf("%s{\"id\":%u,\"kind\":\"%s\",\"device\":%d,\"node\":%u,\"cpu\":%d}", comma(&items),
+               worker, starpu_worker_get_type(worker) == STARPU_CPU_WORKER ? "CPU" : "OpenCL",
+               starpu_worker_get_devid(worker), starpu_worker_get_memory_node(worker),
+               starpu_worker_get_bindid(worker));
+    printf("],\"copies\":[");
+    items = 0;
+    for (int bus = 0; bus < starpu_bus_get_count(); bus++) {
+        struct starpu_profiling_bus_info info;
+        starpu_bus_get_profiling_info(bus, &info);
+        if (info.transfer_count)
+            printf("%s{\"src\":%d,\"dst\":%d,\"count\":%d,\"bytes\":%lld}", comma(&items),
+                   starpu_bus_get_src(bus), starpu_bus_get_dst(bus), info.transfer_count,
+                   info.transferred_bytes);
+    }
+    printf("],\"spun_ns\":{\"by_task\":%ld,\"by_codelet\":%ld}}\n", spun_ns[BY_TASK],
+           spun_ns[BY_CODELET]);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 || starpu_init(NULL) != 0)
+        return 2;
+    starpu_profiling_status_set(STARPU_PROFILING_ENABLE);
+    starpu_pause();
+    await_tracer();
+    starpu_resume();
+
+    if (strcmp(argv[1], "fan") == 0)
+        fan();
+    else if (strcmp(argv[1], "spin") == 0)
+        spin_known_times();
+    else if (strcmp(argv[1], "parallel") == 0)
+        parallel();
+    else if (strcmp(argv[1], "bounce") == 0)
+        bounce();
+    starpu_task_wait_for_all();
+    print_counts();
+    starpu_shutdown();
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* What the workloads share. Each prints its own counts as JSON on its last line. */
+
+#ifndef WORKLOAD_H
+#define WORKLOAD_H
+
+#include <stdio.h>
+#include <time.h>
+
+static inline long now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+/* Returns how long it really took, which is more if the thread was preempted. */
+static inline long spin(long ns)
+{
+    long start = now_ns(), elapsed;
+    while ((elapsed = now_ns() - start) < ns)
+        ;
+    return elapsed;
+}
+
+/* Gives a tracer the chance to attach: returns when standard input closes. */
+static inline void await_tracer(void)
+{
+    puts("ready");
+    fflush(stdout);
+    while (getchar() != EOF)
+        ;
+}
+
+/* Put before each item of a JSON list. */
+static inline const char *comma(int *items)
+{
+    return (*items)++ ? "," : "";
+}
+
+#endif

@@ -1,0 +1,87 @@
+//! What the tracer and its BPF program share. Internal: both sides are built together.
+//!
+//! A probe's cookie names a site and a [`Recipe`]. On a hit the program runs the recipe over the
+//! thread's registers and writes a [`Header`] and the resulting values to a ring. Each string
+//! goes ahead of its hit in a record of its own.
+
+#![no_std]
+
+mod recipe;
+
+pub use recipe::{MAX_STEPS, Memory, Outcome, Recipe, Slots, Step, TextRead, flag, slot};
+
+/// Probed instructions in one recording, over all its processes.
+pub const MAX_SITES: usize = 1 << 18;
+
+/// Distinct recipes in one recording. Sites that read alike share one.
+pub const MAX_RECIPES: usize = 1 << 12;
+
+pub const MAX_RINGS: usize = 256;
+
+/// The longest string that a probe reads, with its terminator.
+pub const MAX_TEXT: usize = 1024;
+
+/// What the kernel hands the program with each hit.
+#[derive(Clone, Copy, Debug)]
+pub struct Cookie {
+    pub site: u32,
+    pub recipe: u32,
+}
+
+impl Cookie {
+    pub fn pack(self) -> u64 {
+        u64::from(self.recipe) << 32 | u64::from(self.site)
+    }
+
+    #[inline(always)]
+    pub fn unpack(bits: u64) -> Self {
+        Self {
+            site: bits as u32,
+            recipe: (bits >> 32) as u32,
+        }
+    }
+}
+
+/// Begins every record.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "zerocopy", derive(zerocopy::FromBytes))]
+#[repr(C)]
+pub struct Header {
+    pub time_ns: u64,
+    pub site: u32,
+    pub tid: u32,
+    /// In a hit, a bit for each step whose value could not be read.
+    pub unreadable: u32,
+    /// 0 in a hit. In a string's record, 1 more than the step that read it.
+    pub text_step: u32,
+}
+
+/// Fixed at load, so the verifier removes the code that a recording does not need.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "zerocopy", derive(zerocopy::IntoBytes, zerocopy::Immutable))]
+#[repr(C)]
+pub struct Settings {
+    /// The number of rings, a power of two, less one.
+    pub ring_mask: u32,
+    pub pid_namespace: PidNamespace,
+}
+
+/// How to find a thread's id as the tracer's user sees it. All but `inode` are kernel offsets.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "zerocopy", derive(zerocopy::IntoBytes, zerocopy::Immutable))]
+#[repr(C)]
+pub struct PidNamespace {
+    /// The tracer's pid namespace, or 0 for the initial one, which needs no translation.
+    pub inode: u32,
+    pub task_to_pid: u32,
+    pub pid_to_numbers: u32,
+    pub namespace_to_inode: u32,
+}
+
+/// Memory that both sides map, in which the program counts what did not fit in a ring.
+#[repr(C)]
+pub struct Losses {
+    /// When the first loss since the tracer last looked happened, or 0.
+    pub since_ns: u64,
+    pub by_site: [u64; MAX_SITES],
+}

@@ -1,0 +1,88 @@
+//! The state of the thread that hit a probe.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_task, bpf_probe_read_kernel};
+use aya_ebpf::programs::ProbeContext;
+use tracer_abi::{PidNamespace, Slots, slot};
+
+/// The kernel's `MAX_PID_NS_LEVEL`.
+const MAX_NAMESPACE_DEPTH: u64 = 32;
+
+/// The kernel's `struct upid`: a thread's id in one of the namespaces that enclose it.
+#[repr(C)]
+struct NamespacedId {
+    id: u32,
+    namespace: u64,
+}
+
+/// The thread's id in the tracer's pid namespace.
+#[inline(always)]
+pub fn id(tracer: &PidNamespace) -> u32 {
+    let global = bpf_get_current_pid_tgid() as u32;
+    if tracer.inode == 0 {
+        return global;
+    }
+    namespaced_id(tracer).unwrap_or(global)
+}
+
+#[inline(always)]
+fn namespaced_id(tracer: &PidNamespace) -> Option<u32> {
+    let numbers = task_field::<u64>(tracer.task_to_pid)? + u64::from(tracer.pid_to_numbers);
+    for level in 1..MAX_NAMESPACE_DEPTH + 1 {
+        let entry: NamespacedId = kernel(numbers + level * size_of::<NamespacedId>() as u64)?;
+        if kernel::<u32>(entry.namespace + u64::from(tracer.namespace_to_inode))? == tracer.inode {
+            return Some(entry.id);
+        }
+    }
+    None
+}
+
+#[inline(always)]
+pub fn load_registers<'s>(
+    slots: &'s mut MaybeUninit<Slots>,
+    context: &ProbeContext,
+    thread_pointer_offset: u32,
+) -> &'s mut Slots {
+    // SAFETY: a uprobe's context is the thread's saved registers.
+    let saved = unsafe { &*context.regs };
+    let first = slots.as_mut_ptr().cast::<u64>();
+    let mut filled = 0;
+    // The writes are volatile because the compiler would otherwise clear the slots with a
+    // `memset`, which BPF runs a byte at a time.
+    let mut fill = |values: [u64; 3]| {
+        for value in values {
+            // SAFETY: the calls below fill exactly the length of `Slots`, as is asserted.
+            unsafe { first.add(filled).write_volatile(value) };
+            filled += 1;
+        }
+    };
+    fill([saved.rax, saved.rcx, saved.rdx]);
+    fill([saved.rbx, saved.rsp, saved.rbp]);
+    fill([saved.rsi, saved.rdi, saved.r8]);
+    fill([saved.r9, saved.r10, saved.r11]);
+    fill([saved.r12, saved.r13, saved.r14]);
+    fill([saved.r15, saved.rip, saved.eflags]);
+    for _ in 0..7 {
+        fill([0; 3]);
+    }
+    const { assert!(size_of::<Slots>() == (6 + 7) * size_of::<[u64; 3]>()) };
+    // SAFETY: every slot has just been written.
+    let slots = unsafe { slots.assume_init_mut() };
+    if thread_pointer_offset != 0 {
+        slots[usize::from(slot::THREAD_POINTER)] = task_field(thread_pointer_offset).unwrap_or(0);
+    }
+    slots
+}
+
+#[inline(always)]
+fn task_field<T>(offset: u32) -> Option<T> {
+    // SAFETY: the helper takes no arguments.
+    kernel(unsafe { bpf_get_current_task() } + u64::from(offset))
+}
+
+#[inline(always)]
+fn kernel<T>(address: u64) -> Option<T> {
+    // SAFETY: the helper fails on a bad address, and `T` is only ever made of integers.
+    unsafe { bpf_probe_read_kernel(address as *const T) }.ok()
+}

@@ -1,0 +1,319 @@
+//! An ELF file, and what can be learnt from it without running it.
+//!
+//! An *address* here is the one that the file states. The kernel wants a file offset, and a process
+//! adds its load bias; neither appears in this module under another name.
+
+mod debug_file;
+mod frames;
+mod names;
+mod relocations;
+mod symbols;
+pub mod usdt;
+pub mod x86_64;
+
+use std::fmt;
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, ensure};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Architecture, LittleEndian, Object, ObjectSection, elf};
+
+use self::frames::Frames;
+pub use self::names::{Name, Part};
+use self::relocations::Relocations;
+pub use self::symbols::{Symbol, SymbolKind, Symbols};
+use self::x86_64::Branches;
+use crate::expr::{Expr, Int};
+use crate::kernel::MappedFile;
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+/// An x86-64 program or library. Each index is built when it is first needed.
+pub struct Binary {
+    file: File,
+    bytes: MappedFile,
+    /// As the process knows it. The file may since have been replaced.
+    path: PathBuf,
+    /// The process's root directory, under which its debug files lie.
+    root: PathBuf,
+    segments: Vec<Segment>,
+    /// Where the last segment ends in memory.
+    end: u64,
+    linkage_tables: Vec<Range<u64>>,
+    /// The size of the thread-local block, which ends at the thread pointer, in a program.
+    program_tls_size: Option<u64>,
+    symbols: OnceLock<Symbols>,
+    frames: OnceLock<Frames>,
+    relocations: OnceLock<Relocations>,
+    branches: OnceLock<Branches>,
+    usdt_notes: OnceLock<Vec<usdt::Note>>,
+}
+
+/// The part of a loadable segment that is in the file.
+struct Segment {
+    addresses: Range<u64>,
+    file_offset: u64,
+    flags: u32,
+}
+
+impl Binary {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let file = debug_file::open_regular(path)?;
+        Self::new(file, path.canonicalize()?, "/".into())
+    }
+
+    pub fn new(file: File, path: PathBuf, root: PathBuf) -> anyhow::Result<Self> {
+        let bytes = MappedFile::new(&file)?;
+        let elf = Elf::parse(&*bytes)
+            .ok()
+            .context("it is not a 64-bit ELF file")?;
+        ensure!(
+            elf.architecture() == Architecture::X86_64,
+            "it is not x86-64 code"
+        );
+
+        let endian = LittleEndian;
+        let headers = |kind| {
+            elf.elf_program_headers()
+                .iter()
+                .filter(move |it| it.p_type(endian) == kind)
+        };
+        let segments = headers(elf::PT_LOAD).filter_map(|header| {
+            let size = header.data(endian, &*bytes).ok()?.len() as u64;
+            let start = header.p_vaddr(endian);
+            Some(Segment {
+                addresses: start..start.checked_add(size)?,
+                file_offset: header.p_offset(endian),
+                flags: header.p_flags(endian),
+            })
+        });
+        let is_program = elf.kind() == object::ObjectKind::Executable
+            || headers(elf::PT_INTERP).next().is_some() && !has_soname(&elf);
+        let program_tls_size = headers(elf::PT_TLS)
+            .next()
+            .filter(|_| is_program)
+            .and_then(|tls| {
+                let start = tls.p_vaddr(endian);
+                let end = start.checked_add(tls.p_memsz(endian))?;
+                Some(end.checked_next_multiple_of(tls.p_align(endian).max(1))? - start)
+            });
+        let linkage_tables = [".plt", ".plt.sec", ".plt.got", ".iplt"]
+            .into_iter()
+            .filter_map(|name| {
+                let (start, bytes) = section(&elf, name)?;
+                Some(start..start.checked_add(bytes.len() as u64)?)
+            });
+        Ok(Self {
+            segments: segments.collect(),
+            end: headers(elf::PT_LOAD)
+                .map(|it| it.p_vaddr(endian).saturating_add(it.p_memsz(endian)))
+                .max()
+                .unwrap_or(0),
+            linkage_tables: linkage_tables.collect(),
+            program_tls_size,
+            file,
+            bytes,
+            path,
+            root,
+            symbols: OnceLock::new(),
+            frames: OnceLock::new(),
+            relocations: OnceLock::new(),
+            branches: OnceLock::new(),
+            usdt_notes: OnceLock::new(),
+        })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file_name(&self) -> String {
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+
+    pub fn build_id(&self) -> Option<String> {
+        build_id(&self.elf())
+    }
+
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::read(self))
+    }
+
+    pub fn usdt_notes(&self) -> &[usdt::Note] {
+        self.usdt_notes
+            .get_or_init(|| usdt::read_notes(&self.elf()))
+    }
+
+    pub fn relocations(&self) -> &Relocations {
+        self.relocations
+            .get_or_init(|| Relocations::read(&self.elf()))
+    }
+
+    pub fn branches(&self) -> &Branches {
+        self.branches.get_or_init(|| Branches::scan(self))
+    }
+
+    fn frames(&self) -> &Frames {
+        self.frames.get_or_init(|| Frames::read(&self.elf()))
+    }
+
+    /// The function, or the separately placed part of one, that holds `address`.
+    pub fn function_range(&self, address: u64) -> Option<Range<u64>> {
+        let by_symbol = || self.symbols().containing(address).map(Symbol::range);
+        self.frames().range(address).or_else(by_symbol)
+    }
+
+    /// Such as `main+0x4`, or the address where no symbol holds it.
+    pub fn describe(&self, address: u64) -> String {
+        match self.symbols().containing(address) {
+            Some(symbol) if symbol.address == address => symbol.name().readable(),
+            Some(symbol) => format!(
+                "{}+{:#x}",
+                symbol.name().readable(),
+                address - symbol.address
+            ),
+            None => format!("{}+{address:#x}", self.file_name()),
+        }
+    }
+
+    /// Where the variable or function `name` is at run time, for the thread that asks.
+    pub fn locate(&self, name: &str) -> Result<Expr, String> {
+        let mut found = self.symbols().named(name);
+        let symbol = found
+            .next()
+            .ok_or_else(|| format!("{self} has no symbol `{name}`"))?;
+        if found.any(|other| other.address != symbol.address) {
+            return Err(format!("{self} has several symbols named `{name}`"));
+        }
+        if symbol.kind == SymbolKind::ThreadLocal {
+            let size = self.program_tls_size.ok_or_else(|| {
+                format!(
+                    "`{name}` is thread-local in a library, where only the loader knows its place"
+                )
+            })?;
+            let thread_pointer = Expr::register(tracer_abi::slot::THREAD_POINTER);
+            return Ok(thread_pointer + symbol.address.wrapping_sub(size).into());
+        }
+        // A program may hold the live copy of a library's variable. The library's own slot knows.
+        Ok(match self.relocations().slots_of(name).min() {
+            Some(slot) if symbol.kind == SymbolKind::Data => Expr::address(slot).load(Int::U64),
+            _ => Expr::address(symbol.address),
+        })
+    }
+
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        let segment = self.segment(address)?;
+        Some(segment.file_offset + (address - segment.addresses.start))
+    }
+
+    /// The address that an executable mapping begins with, given its offset in the file.
+    pub fn code_address(&self, file_offset: u64) -> Option<u64> {
+        let is_mapped =
+            |it: &&Segment| file_offset < it.file_offset + (it.addresses.end - it.addresses.start);
+        let segment = self.code_segments().find(is_mapped)?;
+        Some(
+            segment
+                .addresses
+                .start
+                .wrapping_sub(segment.file_offset)
+                .wrapping_add(file_offset),
+        )
+    }
+
+    /// The file's bytes from `address` to the end of its segment.
+    pub fn bytes_from(&self, address: u64) -> &[u8] {
+        let (Some(segment), Some(start)) = (self.segment(address), self.file_offset(address))
+        else {
+            return &[];
+        };
+        &self.bytes[start as usize..][..(segment.addresses.end - address) as usize]
+    }
+
+    /// The string at `address`, if no process can have changed it.
+    pub fn constant_string(&self, address: u64) -> Option<&[u8]> {
+        self.segment(address)
+            .filter(|it| it.flags & elf::PF_W == 0)?;
+        let bytes = self.bytes_from(address);
+        Some(&bytes[..memchr::memchr(0, bytes)?])
+    }
+
+    /// The address that the pointer at `address` holds once the file is loaded.
+    pub fn pointer_at(&self, address: u64) -> Option<u64> {
+        let stored = || Some(u64::from_le_bytes(*self.bytes_from(address).first_chunk()?));
+        self.relocations().pointer_at(address).or_else(stored)
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.segments
+            .first()
+            .is_some_and(|first| (first.addresses.start..self.end).contains(&address))
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.code_segments()
+            .any(|it| it.addresses.contains(&address))
+    }
+
+    /// Whether `address` is among the stubs through which imported functions are called.
+    fn is_linkage_table(&self, address: u64) -> bool {
+        self.linkage_tables.iter().any(|it| it.contains(&address))
+    }
+
+    fn code_segments(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|it| it.flags & elf::PF_X != 0)
+    }
+
+    fn segment(&self, address: u64) -> Option<&Segment> {
+        self.segments
+            .iter()
+            .find(|it| it.addresses.contains(&address))
+    }
+
+    fn elf(&self) -> Elf<'_> {
+        Elf::parse(&*self.bytes).expect("the headers were parsed when the file was opened")
+    }
+}
+
+impl fmt::Display for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file_name())
+    }
+}
+
+fn build_id(elf: &Elf<'_>) -> Option<String> {
+    Some(
+        elf.build_id()
+            .ok()??
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect(),
+    )
+}
+
+fn has_soname(elf: &Elf<'_>) -> bool {
+    let dynamic = elf.elf_section_table().dynamic(LittleEndian, elf.data());
+    let entries = dynamic
+        .ok()
+        .flatten()
+        .map_or(&[][..], |(entries, _)| entries);
+    entries
+        .iter()
+        .any(|it| it.d_tag.get(LittleEndian) == elf::DT_SONAME)
+}
+
+/// A section's address and content.
+fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<(u64, &'a [u8])> {
+    let section = elf.section_by_name(name)?;
+    Some((section.address(), section.data().ok()?))
+}

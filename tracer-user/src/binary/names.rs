@@ -1,0 +1,120 @@
+//! What a linker name says: the function that it belongs to, and which part of it.
+
+use cpp_demangle::DemangleOptions;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Name<'a> {
+    /// The linker name without the suffixes that an optimiser added.
+    pub stem: &'a str,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    /// A copy for some callers, whose arguments the compiler has rearranged.
+    Clone,
+    /// The function's tail, called from its head.
+    Tail,
+    /// Its unlikely blocks, which are jumped to and never called.
+    Cold,
+}
+
+/// From the most telling to the least.
+const SUFFIXES: [(&str, Part); 9] = [
+    (".cold", Part::Cold),
+    (".part", Part::Tail),
+    (".constprop", Part::Clone),
+    (".isra", Part::Clone),
+    (".specialized", Part::Clone),
+    (".llvm", Part::Whole),
+    (".lto_priv", Part::Whole),
+    (".localalias", Part::Whole),
+    (".__uniq", Part::Whole),
+];
+
+impl<'a> Name<'a> {
+    pub fn new(linker_name: &'a str) -> Self {
+        let position = |suffix: &str| {
+            let ends_there = |at: &usize| {
+                matches!(
+                    linker_name.as_bytes().get(at + suffix.len()),
+                    None | Some(b'.')
+                )
+            };
+            linker_name
+                .match_indices(suffix)
+                .map(|(at, _)| at)
+                .find(ends_there)
+        };
+        let mut name = Self {
+            stem: linker_name,
+            part: Part::Whole,
+        };
+        if linker_name.contains('.') {
+            for (suffix, part) in SUFFIXES.into_iter().rev() {
+                if let Some(at) = position(suffix) {
+                    name = Self {
+                        stem: &name.stem[..at.min(name.stem.len())],
+                        part,
+                    };
+                }
+            }
+        }
+        name
+    }
+
+    /// As the source has it, without parameters or Rust's hash.
+    pub fn readable(&self) -> String {
+        self.demangled(DemangleOptions::new().no_params().no_return_type())
+    }
+
+    /// With a C++ function's parameters, which tell overloads apart.
+    pub fn with_parameters(&self) -> String {
+        self.demangled(DemangleOptions::new().no_return_type())
+    }
+
+    fn demangled(&self, options: DemangleOptions) -> String {
+        // Rust's older names are also valid C++ names, so Rust is asked first.
+        if let Ok(rust) = rustc_demangle::try_demangle(self.stem)
+            && self.stem.starts_with('_')
+        {
+            return format!("{rust:#}");
+        }
+        let cpp = self
+            .stem
+            .starts_with("_Z")
+            .then(|| cpp_demangle::Symbol::new(self.stem).ok());
+        cpp.flatten()
+            .and_then(|symbol| symbol.demangle_with_options(&options).ok())
+            .unwrap_or_else(|| self.stem.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_split_and_demangled() {
+        for (linker_name, readable, part) in [
+            ("f", "f", Part::Whole),
+            ("main.partition", "main.partition", Part::Whole),
+            ("f.constprop.0.isra.0", "f", Part::Clone),
+            ("f.part.0.constprop.1", "f", Part::Tail),
+            ("_ZN2ns4workEi.isra.0.cold", "ns::work", Part::Cold),
+            (
+                "_ZN4pool3run17h0123456789abcdefE.llvm.42",
+                "pool::run",
+                Part::Whole,
+            ),
+        ] {
+            let name = Name::new(linker_name);
+            assert_eq!((&*name.readable(), name.part), (readable, part));
+        }
+        assert_eq!(
+            Name::new("_ZN2ns4workEi").with_parameters(),
+            "ns::work(int)"
+        );
+    }
+}

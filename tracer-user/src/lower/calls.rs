@@ -1,0 +1,132 @@
+//! Pairs returns with calls by stack address.
+//!
+//! The address of a call's return address is the same at its entry and at its `ret`, and no other
+//! live call has it. So recursion needs no counting, and a fiber may resume on any thread.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::hit::{Hit, SavedHit};
+use super::values::Values;
+use crate::plan::{Role, Site};
+use crate::profile::Field;
+
+/// Calls this close are taken to be on one stack: a fiber's stack is larger.
+const SAME_STACK: u64 = 8 << 10;
+
+#[derive(Default)]
+pub struct Calls {
+    /// By stack address. There are several where one function has tail-called the next.
+    open: HashMap<u64, Vec<Call>>,
+    threads: HashMap<u32, Thread>,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// The jump to an entry that it has just taken, and at which stack address.
+    jump: Option<(Role, u64)>,
+    /// The stack addresses of its open calls, falling.
+    depths: Vec<u64>,
+}
+
+pub struct Call {
+    pub tid: u32,
+    return_address: Option<u64>,
+    pub spans: Vec<OpenSpan>,
+    /// The entry, when events at the exit need its arguments.
+    pub deferred: Option<(Arc<Site>, SavedHit)>,
+}
+
+pub struct OpenSpan {
+    pub profile: usize,
+    pub span: u64,
+}
+
+impl Call {
+    pub fn new(frame: Values<'_>) -> Self {
+        Self {
+            tid: frame.hit.tid,
+            return_address: frame.number(Field::ReturnAddress),
+            spans: Vec::new(),
+            deferred: None,
+        }
+    }
+
+    pub fn defer(&mut self, site: &Arc<Site>, hit: Hit<'_>) {
+        self.deferred
+            .get_or_insert_with(|| (site.clone(), hit.save()));
+    }
+}
+
+impl Calls {
+    pub fn note_jump(&mut self, frame: Values<'_>) {
+        self.threads.entry(frame.hit.tid).or_default().jump =
+            Some((frame.action.role, stack(frame)));
+    }
+
+    /// A function's first instruction was reached. Returns `None` if that is no new call, and else
+    /// the earlier calls, innermost first, that must have been unwound.
+    pub fn arrive(&mut self, frame: Values<'_>) -> Option<Vec<Call>> {
+        let jump = self.threads.entry(frame.hit.tid).or_default().jump.take();
+        match jump.filter(|(_, at)| *at == stack(frame)) {
+            Some((Role::LoopBack, _)) => None,
+            Some(_) => Some(Vec::new()),
+            None => {
+                let mut unwound = self.take_deeper(frame);
+                unwound.extend(self.open.remove(&stack(frame)).into_iter().flatten().rev());
+                Some(unwound)
+            }
+        }
+    }
+
+    pub fn push(&mut self, frame: Values<'_>, call: Call) {
+        self.open.entry(stack(frame)).or_default().push(call);
+        self.threads
+            .entry(frame.hit.tid)
+            .or_default()
+            .depths
+            .push(stack(frame));
+    }
+
+    /// The thread is at this depth, so its open calls further down the same stack were unwound.
+    /// Those on another stack may be a fiber's, and may still return.
+    pub fn take_deeper(&mut self, frame: Values<'_>) -> Vec<Call> {
+        let thread = self.threads.entry(frame.hit.tid).or_default();
+        thread.jump = None;
+        let (mut above, mut unwound) = (stack(frame), Vec::new());
+        let shallower = thread.depths.partition_point(|it| *it > above);
+        for depth in thread
+            .depths
+            .drain(shallower..)
+            .filter(|it| *it != stack(frame))
+        {
+            if above.abs_diff(depth) > SAME_STACK {
+                break;
+            }
+            unwound.extend(self.open.remove(&depth).into_iter().flatten());
+            above = depth;
+        }
+        unwound.reverse();
+        unwound
+    }
+
+    /// The innermost call at this depth, and whether this return is its own.
+    pub fn pop(&mut self, frame: Values<'_>) -> Option<(Call, bool)> {
+        let chain = self.open.get_mut(&stack(frame))?;
+        let call = chain.pop()?;
+        if chain.is_empty() {
+            self.open.remove(&stack(frame));
+        }
+        let is_foreign = call
+            .return_address
+            .zip(frame.number(Field::ReturnAddress))
+            .is_some_and(|(own, seen)| own != seen);
+        Some((call, !is_foreign))
+    }
+}
+
+/// It is computed from registers alone, so it is always there.
+fn stack(frame: Values<'_>) -> u64 {
+    frame.number(Field::Stack).unwrap_or_default()
+}

@@ -1,0 +1,244 @@
+//! Turns raw hits, in time order, into the events of the vocabulary.
+//!
+//! All that needs memory is here: which task an address means today, which call a return belongs
+//! to, and which worker a thread is. The trace holds the results, so the analyzer needs none of it.
+
+mod calls;
+mod definitions;
+mod events;
+mod hit;
+mod merge;
+mod recent;
+mod tables;
+mod tasks;
+mod values;
+mod workers;
+
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use trace_format::definition::Coverage;
+use trace_format::{Definition, Event, Kind, Source};
+
+use self::calls::Calls;
+use self::events::Runtime;
+pub use self::hit::Hit;
+pub use self::merge::Merger;
+use self::values::{Names, Values};
+use crate::plan::{Action, Operand, Planner, Role, Site, Table};
+use crate::profile::Field;
+use crate::target::AddressSpace;
+
+/// Where the results go.
+pub trait Sink {
+    fn define(&mut self, definition: Definition);
+    fn event(&mut self, event: &Event<'_>) -> io::Result<()>;
+}
+
+/// Lowers the hits of one process.
+pub struct Lowering {
+    pid: u32,
+    planner: Arc<Planner>,
+    names: Names,
+    /// By the index of the profile.
+    runtimes: HashMap<usize, Runtime>,
+    calls: Calls,
+}
+
+impl Lowering {
+    pub fn new(pid: u32, planner: Arc<Planner>) -> Self {
+        Self {
+            pid,
+            planner,
+            names: Names::default(),
+            runtimes: HashMap::default(),
+            calls: Calls::default(),
+        }
+    }
+
+    pub fn set_address_space(&mut self, space: AddressSpace) {
+        self.names = Names::new(space);
+    }
+
+    pub fn cover(&mut self, profile: usize, coverage: Coverage, sink: &mut impl Sink) {
+        self.runtimes.entry(profile).or_default().cover(
+            &self.planner.profiles[profile],
+            coverage,
+            sink,
+        );
+    }
+
+    pub fn read_table(
+        &mut self,
+        table: &Table,
+        time_ns: u64,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
+        for row in tables::rows(table, self.names.space(), time_ns) {
+            for action in &table.row.actions {
+                self.event(Values::new(action, row.hit()), sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn hit(&mut self, site: &Arc<Site>, hit: Hit<'_>, sink: &mut impl Sink) -> io::Result<()> {
+        let mut actions = &site.reading.actions[..];
+        while let Some(action) = actions.split_off_first() {
+            let values = Values::new(action, hit);
+            match action.role {
+                Role::Event { .. } => drop(self.event(values, sink)?),
+                Role::Enter {
+                    events,
+                    awaits_return,
+                } => {
+                    let events = actions.split_off(..events).unwrap_or_default();
+                    self.enter(site, values, events, awaits_return, sink)?;
+                }
+                _ if values.holds() != Some(true) => {}
+                Role::Return => self.leave(values, sink)?,
+                Role::LoopBack | Role::TailCall => self.calls.note_jump(values),
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles what was still undecided when the process, or the recording, ended.
+    pub fn finish(mut self, time_ns: u64, sink: &mut impl Sink) -> io::Result<()> {
+        for (profile, runtime) in &mut self.runtimes {
+            for (tid, kind) in runtime.take_unresolved_steals() {
+                let source = Source {
+                    pid: self.pid,
+                    tid,
+                    runtime: &self.planner.profiles[*profile].name,
+                };
+                sink.event(&Event {
+                    time_ns,
+                    source,
+                    kind,
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(
+        &mut self,
+        site: &Arc<Site>,
+        frame: Values<'_>,
+        events: &[Action<Operand>],
+        awaits_return: bool,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
+        let Some(unwound) = self.calls.arrive(frame) else {
+            return Ok(());
+        };
+        for call in unwound {
+            self.end_spans(
+                &call,
+                frame.hit.time_ns,
+                |span| Kind::SpanUnwound { span },
+                sink,
+            )?;
+        }
+        let mut call = calls::Call::new(frame);
+        for action in events {
+            match action.role {
+                Role::Event { at_exit: true, .. } => call.defer(site, frame.hit),
+                _ => call
+                    .spans
+                    .extend(self.event(Values::new(action, frame.hit), sink)?),
+            }
+        }
+        if awaits_return {
+            self.calls.push(frame, call);
+        }
+        Ok(())
+    }
+
+    fn leave(&mut self, frame: Values<'_>, sink: &mut impl Sink) -> io::Result<()> {
+        let time_ns = frame.hit.time_ns;
+        for call in self.calls.take_deeper(frame) {
+            self.end_spans(&call, time_ns, |span| Kind::SpanUnwound { span }, sink)?;
+        }
+        while let Some((mut call, has_returned)) = self.calls.pop(frame) {
+            if !has_returned {
+                self.end_spans(&call, time_ns, |span| Kind::SpanUnwound { span }, sink)?;
+                continue;
+            }
+            if let Some((site, entry)) = call.deferred.take() {
+                let hit = Hit {
+                    time_ns,
+                    tid: frame.hit.tid,
+                    ..entry.hit()
+                };
+                for action in site
+                    .reading
+                    .actions
+                    .iter()
+                    .filter(|it| matches!(it.role, Role::Event { at_exit: true, .. }))
+                {
+                    self.event(
+                        Values {
+                            result: frame.number(Field::Result),
+                            ..Values::new(action, hit)
+                        },
+                        sink,
+                    )?;
+                }
+            }
+            call.tid = frame.hit.tid;
+            self.end_spans(&call, time_ns, |span| Kind::SpanEnd { span }, sink)?;
+        }
+        Ok(())
+    }
+
+    fn end_spans(
+        &self,
+        call: &calls::Call,
+        time_ns: u64,
+        end: fn(u64) -> Kind<'static>,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
+        call.spans.iter().rev().try_for_each(|open| {
+            let source = Source {
+                pid: self.pid,
+                tid: call.tid,
+                runtime: &self.planner.profiles[open.profile].name,
+            };
+            sink.event(&Event {
+                time_ns,
+                source,
+                kind: end(open.span),
+            })
+        })
+    }
+
+    /// Returns the span that the event began, if the function's return is to end it.
+    fn event(
+        &mut self,
+        values: Values<'_>,
+        sink: &mut impl Sink,
+    ) -> io::Result<Option<calls::OpenSpan>> {
+        let Role::Event { origin, kind, .. } = values.action.role else {
+            return Ok(None);
+        };
+        let context = events::Context {
+            pid: self.pid,
+            profile: &self.planner.profiles[origin.profile],
+            values,
+            names: &mut self.names,
+            sink,
+        };
+        let span = self
+            .runtimes
+            .entry(origin.profile)
+            .or_default()
+            .lower(kind, context)?;
+        Ok(span.map(|span| calls::OpenSpan {
+            profile: origin.profile,
+            span,
+        }))
+    }
+}

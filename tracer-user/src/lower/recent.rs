@@ -1,0 +1,37 @@
+//! A map that forgets its oldest entries, for keys that a traced program chooses.
+
+use foldhash::HashMap;
+
+/// Keeps at least the last `LIMIT` entries, and at most twice as many.
+pub struct Recent<V, const LIMIT: usize> {
+    young: HashMap<u64, V>,
+    old: HashMap<u64, V>,
+}
+
+impl<V, const LIMIT: usize> Default for Recent<V, LIMIT> {
+    fn default() -> Self {
+        Self {
+            young: HashMap::default(),
+            old: HashMap::default(),
+        }
+    }
+}
+
+impl<V, const LIMIT: usize> Recent<V, LIMIT> {
+    pub fn get(&self, key: u64) -> Option<&V> {
+        self.young.get(&key).or_else(|| self.old.get(&key))
+    }
+
+    pub fn insert(&mut self, key: u64, value: V) {
+        if self.young.len() >= LIMIT {
+            std::mem::swap(&mut self.young, &mut self.old);
+            self.young.clear();
+        }
+        self.old.remove(&key);
+        self.young.insert(key, value);
+    }
+
+    pub fn remove(&mut self, key: u64) -> Option<V> {
+        self.young.remove(&key).or_else(|| self.old.remove(&key))
+    }
+}

@@ -1,0 +1,63 @@
+//! Reads a runtime's tables from its memory, with the recipes that probes use.
+
+use std::sync::Arc;
+
+use tracer_abi::{Memory, Outcome, Slots, TextRead, slot};
+
+use super::hit::{Hit, SavedHit};
+use super::values::Values;
+use crate::plan::{Reading, Table};
+use crate::profile::Field;
+use crate::target::AddressSpace;
+
+/// The count comes from the traced program, which may hold anything.
+const MAX_ROWS: u64 = 1 << 16;
+
+pub fn rows(table: &Table, space: &AddressSpace, time_ns: u64) -> Vec<SavedHit> {
+    let Some(image) = space
+        .images
+        .iter()
+        .find(|it| Arc::ptr_eq(&it.binary, &table.binary))
+    else {
+        return Vec::new();
+    };
+    let read = |reading: &Reading, row| {
+        let mut slots: Slots = [0; _];
+        slots[0] = row;
+        slots[usize::from(slot::IP)] = image.load_bias;
+        let Outcome::Record { unreadable } = reading.recipe.run(&mut slots, &mut Outside(space))
+        else {
+            return None;
+        };
+        let values = &slots[slot::VALUES.into()..];
+        Some(
+            Hit {
+                time_ns,
+                site: 0,
+                tid: 0,
+                unreadable,
+                values,
+                strings: &[],
+            }
+            .save(),
+        )
+    };
+    let count = read(&table.count, 0)
+        .and_then(|it| Values::new(table.count.actions.first()?, it.hit()).number(Field::Value));
+    (0..count.filter(|it| *it <= MAX_ROWS).unwrap_or(0))
+        .filter_map(|row| read(&table.row, row))
+        .collect()
+}
+
+struct Outside<'a>(&'a AddressSpace);
+
+impl Memory for Outside<'_> {
+    fn load(&mut self, address: u64, width: u8) -> Option<u64> {
+        self.0.load(address, width)
+    }
+
+    /// Left to [`Values`], which reads from outside any string that a hit lacks.
+    fn text(&mut self, _: u32, _: u64) -> TextRead {
+        TextRead::Missing
+    }
+}

@@ -1,0 +1,243 @@
+//! Gets an action's fields out of a hit.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use trace_format::Arg;
+use tracer_abi::Recipe;
+
+use super::hit::{self, Hit};
+use crate::plan::{Action, Operand};
+use crate::profile::{Field, Format, Text, Value};
+use crate::target::AddressSpace;
+
+/// Stands for a name that exists but could not be read, which is not the same as having none.
+const UNREADABLE: &str = "(unreadable)";
+
+/// Bounds the cache of names for addresses.
+const MAX_SYMBOLS: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub struct Values<'a> {
+    pub action: &'a Action<Operand>,
+    pub hit: Hit<'a>,
+    /// The function's return value, for an event at its exit.
+    pub result: Option<u64>,
+}
+
+/// Why an operand has no value.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    /// It lies behind a null pointer, so there is no such value.
+    Null,
+    Unreadable,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(action: &'a Action<Operand>, hit: Hit<'a>) -> Self {
+        Self {
+            action,
+            hit,
+            result: None,
+        }
+    }
+
+    /// Whether the action's condition holds; `None` if that could not be read.
+    pub fn holds(self) -> Option<bool> {
+        let Some(when) = &self.action.when else {
+            return Some(true);
+        };
+        match self.operand(&when.value) {
+            Ok(value) => Some((value == 0) == when.wants_zero),
+            Err(missing) => (missing == Missing::Null).then_some(false),
+        }
+    }
+
+    pub fn has(self, field: Field) -> bool {
+        self.action.field(field).is_some()
+    }
+
+    pub fn number(self, field: Field) -> Option<u64> {
+        match self.action.field(field)? {
+            Value::Number(operand, _) => self.operand(operand).ok(),
+            _ => None,
+        }
+    }
+
+    /// A negative number, with which runtimes say "none", is no id.
+    pub fn id(self, field: Field) -> Option<u32> {
+        i32::try_from(self.number(field)?)
+            .ok()
+            .map(i32::cast_unsigned)
+    }
+
+    /// `None` if the field is absent or empty.
+    pub fn text(self, field: Field, names: &mut Names) -> Option<Cow<'a, str>> {
+        let Value::Text(pieces) = self.action.field(field)? else {
+            return None;
+        };
+        match self.join(pieces, names) {
+            Ok(text) => (!text.is_empty()).then_some(text),
+            Err(missing) => (missing == Missing::Unreadable).then_some(UNREADABLE.into()),
+        }
+    }
+
+    /// Calls `with` on the arguments of an instant.
+    pub fn with_args<T>(self, names: &mut Names, with: impl FnOnce(&[Arg<'_>]) -> T) -> T {
+        let values = || {
+            self.action
+                .fields
+                .iter()
+                .filter(|(field, _)| *field == Field::Args)
+                .map(|(_, value)| value)
+        };
+        let text = |value: &'a Value<Operand>| match value {
+            Value::Text(pieces) => Some(self.join(pieces, names).ok()),
+            _ => None,
+        };
+        let texts: Vec<_> = values().filter_map(text).collect();
+        let mut texts = texts.iter();
+        let mut args = [Arg::Unreadable; 2 * tracer_abi::MAX_STEPS];
+        for (arg, value) in args.iter_mut().zip(values()) {
+            let known = match value {
+                Value::Number(operand, format) => {
+                    self.operand(operand).ok().map(|it| formatted(it, *format))
+                }
+                Value::Text(_) => texts.next().and_then(Option::as_deref).map(Arg::Text),
+                Value::Unknown => None,
+            };
+            *arg = known.unwrap_or(Arg::Unreadable);
+        }
+        with(&args[..values().count().min(args.len())])
+    }
+
+    fn join(
+        self,
+        pieces: &'a [Vec<Text<Operand>>],
+        names: &mut Names,
+    ) -> Result<Cow<'a, str>, Missing> {
+        let mut joined = Cow::Borrowed("");
+        for piece in pieces {
+            match self.first_of(piece, names) {
+                Ok(text) => joined += text,
+                Err(Missing::Null) if pieces.len() > 1 => {}
+                Err(missing) => return Err(missing),
+            }
+        }
+        Ok(joined)
+    }
+
+    fn first_of(
+        self,
+        alternatives: &'a [Text<Operand>],
+        names: &mut Names,
+    ) -> Result<Cow<'a, str>, Missing> {
+        let mut so_far = Err(Missing::Null);
+        for alternative in alternatives {
+            match self.alternative(alternative, names) {
+                Ok(text) if text.is_empty() => so_far = Ok(text),
+                Err(Missing::Null) => {}
+                decided => return decided,
+            }
+        }
+        so_far
+    }
+
+    fn alternative(
+        self,
+        text: &'a Text<Operand>,
+        names: &mut Names,
+    ) -> Result<Cow<'a, str>, Missing> {
+        let pointer = |operand| {
+            self.operand(operand).and_then(|it| {
+                if it < Recipe::NULL_PAGE {
+                    Err(Missing::Null)
+                } else {
+                    Ok(it)
+                }
+            })
+        };
+        Ok(match text {
+            Text::Literal(text) => Cow::Borrowed(text),
+            Text::String(operand) => match self
+                .hit
+                .strings
+                .iter()
+                .find(|it| Operand::Step(it.step) == *operand)
+            {
+                Some(read) => Cow::Borrowed(&read.text),
+                None => hit::decode(
+                    &names
+                        .space
+                        .string(pointer(operand)?)
+                        .ok_or(Missing::Unreadable)?,
+                )
+                .into(),
+            },
+            Text::Symbol(operand) => names.symbol(pointer(operand)?).to_owned().into(),
+            Text::Lookup(table, operand) => table
+                .get(&self.operand(operand)?.cast_signed())
+                .ok_or(Missing::Null)?
+                .into(),
+            Text::Number(operand, format) => match formatted(self.operand(operand)?, *format) {
+                Arg::Signed(number) => number.to_string().into(),
+                Arg::Float(number) => number.to_string().into(),
+                Arg::Address(number) => format!("{number:#x}").into(),
+                _ => self.operand(operand)?.to_string().into(),
+            },
+        })
+    }
+
+    fn operand(self, operand: &Operand) -> Result<u64, Missing> {
+        match operand {
+            Operand::Computed(expr) => expr
+                .as_constant()
+                .or_else(|| expr.evaluate(self.result?))
+                .ok_or(Missing::Unreadable),
+            Operand::Step(step) => match self.hit.values.get(usize::from(*step)) {
+                Some(&value) if self.hit.unreadable >> step & 1 == 0 => Ok(value),
+                Some(&address) if address < Recipe::NULL_PAGE => Err(Missing::Null),
+                _ => Err(Missing::Unreadable),
+            },
+        }
+    }
+}
+
+fn formatted(bits: u64, format: Format) -> Arg<'static> {
+    match format {
+        Format::Unsigned => Arg::Unsigned(bits),
+        Format::Signed => Arg::Signed(bits.cast_signed()),
+        Format::Address => Arg::Address(bits),
+        Format::F32 => Arg::Float(f32::from_bits(bits as u32).into()),
+        Format::F64 => Arg::Float(f64::from_bits(bits)),
+    }
+}
+
+/// Finds the text that a probe could not read for itself.
+#[derive(Default)]
+pub struct Names {
+    space: AddressSpace,
+    symbols: HashMap<u64, String>,
+}
+
+impl Names {
+    pub fn new(space: AddressSpace) -> Self {
+        Self {
+            space,
+            symbols: HashMap::default(),
+        }
+    }
+
+    pub fn space(&self) -> &AddressSpace {
+        &self.space
+    }
+
+    fn symbol(&mut self, address: u64) -> &str {
+        if self.symbols.len() >= MAX_SYMBOLS {
+            self.symbols.clear();
+        }
+        self.symbols
+            .entry(address)
+            .or_insert_with(|| self.space.describe(address))
+    }
+}

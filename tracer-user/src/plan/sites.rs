@@ -1,0 +1,165 @@
+//! Puts each wish on its cheapest safe instruction, and compiles what is read there.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use tracer_abi::slot;
+
+use super::exits::Leave;
+use super::wishes::{Wish, Wishes};
+use super::{Action, Finding, Location, Operand, Plan, Planner, Reading, Role, Site};
+use crate::binary::Binary;
+use crate::binary::x86_64::{self, Cost, Placement};
+use crate::expr::{Atom, Compiler, Expr};
+use crate::profile::Use;
+
+pub fn lay_out(
+    planner: &Planner,
+    binaries: &[Arc<Binary>],
+    wishes: Wishes,
+    leaves: BTreeMap<Location, Leave>,
+) -> Plan {
+    let Wishes {
+        entries,
+        marks,
+        tables,
+        mut findings,
+    } = wishes;
+    let mut refuse = |wish: &Wish, reason: String| {
+        let reason = format!("`{}` cannot be probed: {reason}", wish.label);
+        let origins = wish.actions.iter().filter_map(Action::origin);
+        findings.extend(origins.map(|origin| Finding::Refused(origin, reason.clone())));
+    };
+
+    // Actions that share an instruction run in the order added: a call's entry before its exit.
+    let mut placed = BTreeMap::<Location, Wish>::new();
+    for ((index, address), wish) in entries.into_iter().chain(marks) {
+        match x86_64::place_entry(
+            &binaries[index],
+            address,
+            &operands(&wish.actions),
+            planner.may_move,
+        ) {
+            Err(reason) => refuse(&wish, reason),
+            Ok(placement) => {
+                let site = placed.entry((index, placement.address)).or_default();
+                site.actions.extend(with_operands(&wish.actions, placement));
+                site.semaphore = site.semaphore.or(wish.semaphore);
+                site.label = wish.label;
+            }
+        }
+    }
+    for ((index, address), leave) in leaves {
+        let actions = [leave.action];
+        let wanted = operands(&actions);
+        let placement = match leave.movable_in.filter(|_| planner.may_move) {
+            Some(body) => x86_64::place_exit(&binaries[index], &body, address, &wanted),
+            None => Placement::unmoved(address, &wanted),
+        };
+        let site = placed.entry((index, placement.address)).or_default();
+        site.actions.extend(with_operands(&actions, placement));
+    }
+
+    let mut sites = Vec::new();
+    for ((index, address), wish) in placed {
+        let binary = binaries[index].clone();
+        match compile(address, &wish.actions) {
+            Err(reason) => refuse(&wish, reason),
+            Ok(reading) => sites.push(Site {
+                cost: Cost::of(&binary, address),
+                purpose: purpose(planner, &wish),
+                semaphore: wish.semaphore,
+                binary,
+                address,
+                reading,
+            }),
+        }
+    }
+    Plan {
+        sites,
+        tables,
+        findings,
+    }
+}
+
+/// Compiles the actions of the instruction at `address` into one recipe.
+pub fn compile(address: u64, actions: &[Action]) -> Result<Reading, String> {
+    // Counting from the instruction pointer makes one recipe right for every process.
+    let load_bias = Expr::register(slot::IP) - address.into();
+    let absolute =
+        |expr: &Expr| expr.replace(|it| (*it == Atom::LoadBias).then(|| load_bias.clone()));
+    let is_known_later = |expr: &Expr| expr.evaluate(0).is_some();
+
+    let mut compiler = Compiler::default();
+    // Where actions share a hit, one's condition must not drop it for the others.
+    if let [
+        Action {
+            when: Some(when), ..
+        },
+    ] = actions
+        && !is_known_later(&when.value)
+    {
+        let Ok(when) = when.try_map::<_, Infallible>(|it| Ok(absolute(it)));
+        compiler.filter(&when)?;
+    }
+    let mut operand = |expr: &Expr, usage| match usage {
+        Use::String { is_fallback } => compiler
+            .text(&absolute(expr), is_fallback)
+            .map(Operand::Step),
+        Use::Number if is_known_later(expr) => Ok(Operand::Computed(expr.clone())),
+        Use::Number => compiler.value(&absolute(expr)).map(Operand::Step),
+    };
+    let actions = actions
+        .iter()
+        .map(|it| it.try_map(&mut operand))
+        .collect::<Result<_, _>>()?;
+    Ok(Reading {
+        recipe: compiler.finish(),
+        actions,
+    })
+}
+
+fn operands(actions: &[Action]) -> Vec<Expr> {
+    let mut all = Vec::new();
+    for action in actions {
+        let Ok(_) = action.try_map::<_, Infallible>(&mut |expr, _| {
+            all.push(expr.clone());
+            Ok(())
+        });
+    }
+    all
+}
+
+/// Puts back, as they are at their new place, the values that [`operands`] listed.
+fn with_operands(actions: &[Action], placement: Placement) -> Vec<Action> {
+    let mut values = placement.values.into_iter();
+    let moved = |action: &Action| {
+        let action = action
+            .try_map(&mut |_, _| values.next().ok_or(()))
+            .expect("a value for each operand");
+        Action {
+            when: action.when.or_else(|| placement.condition.clone()),
+            ..action
+        }
+    };
+    actions.iter().map(moved).collect()
+}
+
+fn purpose(planner: &Planner, wish: &Wish) -> String {
+    let describe = |action: &Action| match action.role {
+        Role::Event { origin, kind, .. } => Some(match &*planner.profiles[origin.profile].name {
+            "" => format!("{kind} {}", wish.label),
+            runtime => format!("{runtime} {kind}"),
+        }),
+        Role::Enter { .. } => None,
+        Role::Return => Some("return".to_owned()),
+        Role::LoopBack => Some("loop to the entry".to_owned()),
+        Role::TailCall => Some("tail call".to_owned()),
+    };
+    wish.actions
+        .iter()
+        .filter_map(describe)
+        .collect::<Vec<_>>()
+        .join(", ")
+}

@@ -1,0 +1,106 @@
+//! The events that a probe can stand for, and their fields.
+
+use strum::{Display, EnumString, VariantNames};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum EventKind {
+    Worker,
+    WorkerStart,
+    Node,
+    Scheduler,
+    TaskSubmit,
+    TaskReady,
+    TaskStart,
+    TaskSuspend,
+    TaskResume,
+    TaskEnd,
+    TaskDone,
+    Dependency,
+    Tag,
+    TagDependency,
+    TagDone,
+    Steal,
+    Copy,
+    CopyEnd,
+    Message,
+    MessageReceive,
+    Span,
+    SpanBegin,
+    SpanEnd,
+    Instant,
+    Counter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Field {
+    After,
+    /// Stands once for each argument.
+    Args,
+    Before,
+    Bytes,
+    Cpu,
+    Device,
+    Dst,
+    Id,
+    Implicit,
+    Kind,
+    Name,
+    Node,
+    Priority,
+    Src,
+    State,
+    Tag,
+    Task,
+    Thief,
+    Value,
+    Victim,
+    Worker,
+
+    // The planner's own, by which a return finds its call.
+    Stack,
+    ReturnAddress,
+    Result,
+}
+
+impl EventKind {
+    /// The fields that a probe must have, and those that it may have.
+    pub fn fields(self) -> (&'static [Field], &'static [Field]) {
+        use Field::*;
+        match self {
+            Self::Worker | Self::WorkerStart => (&[Id], &[Name, Kind, Device, Node, Cpu]),
+            Self::Node => (&[Id], &[Name, Kind, Device]),
+            Self::Scheduler => (&[Name], &[]),
+            Self::TaskSubmit => (&[Task], &[Name, Priority]),
+            Self::TaskReady => (&[Task], &[Priority]),
+            Self::TaskStart => (&[], &[Task, Name, Worker]),
+            Self::TaskSuspend | Self::TaskDone => (&[Task], &[]),
+            Self::TaskResume => (&[Task], &[Worker]),
+            Self::TaskEnd => (&[], &[Task]),
+            Self::Dependency => (&[Before, After], &[Implicit]),
+            Self::Tag => (&[Tag, Task], &[]),
+            Self::TagDependency => (&[Before, After], &[]),
+            Self::TagDone => (&[Tag], &[]),
+            Self::Steal => (&[], &[Thief, Victim, Task]),
+            Self::Copy | Self::Message => (&[], &[Src, Dst, Bytes, Id]),
+            Self::CopyEnd | Self::MessageReceive => (&[Id], &[]),
+            Self::Span => (&[], &[Name, State]),
+            Self::SpanBegin => (&[], &[Name, State, Id]),
+            Self::SpanEnd => (&[], &[Name, Id]),
+            Self::Instant => (&[], &[Name, Args]),
+            Self::Counter => (&[Value], &[Name]),
+        }
+    }
+
+    /// Whether it defines something, rather than marks a moment.
+    pub fn is_definition(self) -> bool {
+        matches!(self, Self::Worker | Self::Node | Self::Scheduler)
+    }
+}
+
+impl Field {
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Name | Self::Kind | Self::State)
+    }
+}

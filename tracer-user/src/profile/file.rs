@@ -1,0 +1,408 @@
+//! Reads a profile's TOML, and points at its mistakes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use strum::VariantNames;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::expression::{Mistake, Parsed, Parser};
+use super::template::{self, NameTables};
+use super::{EventKind, Field, Pattern, Place, Probe, Profile, Use, Value};
+use crate::expr::{Atom, Expr};
+use crate::runtimes;
+
+const VERSION: &str = "1";
+const PROFILE_KEYS: [&str; 7] = [
+    "version",
+    "name",
+    "detect",
+    "layout",
+    "schedulers",
+    "names",
+    "probe",
+];
+const PLACE_KEYS: [&str; 5] = ["function", "calls", "usdt", "site", "rows"];
+const PROBE_KEYS: [&str; 5] = ["event", "binary", "at", "when", "optional"];
+
+/// `origin` names the file in errors.
+pub fn parse(origin: &str, text: &str) -> anyhow::Result<Profile> {
+    let document = DeTable::parse(text).map_err(|error| Mistake {
+        at: error.span().map_or(0, |span| span.start),
+        message: error.message().to_owned(),
+    });
+    document
+        .and_then(|it| {
+            profile(Table {
+                entries: it.get_ref(),
+                at: 0,
+            })
+        })
+        .map_err(|mistake| {
+            let before = &text[..text.floor_char_boundary(mistake.at)];
+            let line = before.matches('\n').count() + 1;
+            let column = before
+                .rsplit('\n')
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .count()
+                + 1;
+            anyhow!("{origin}:{line}:{column}: {}", mistake.message)
+        })
+}
+
+fn profile(table: Table<'_>) -> Parsed<Profile> {
+    let version = table.require("version", "version = 1")?;
+    if version
+        .0
+        .get_ref()
+        .as_integer()
+        .is_none_or(|it| it.as_str() != VERSION)
+    {
+        return version.fail(format!("this release reads profiles of version {VERSION}"));
+    }
+    table.allow_only(&PROFILE_KEYS)?;
+    let name = table.require("name", "name = \"my-runtime\"")?;
+    if name.string()?.is_empty() {
+        return name.fail("the name is empty");
+    }
+    let layout = table.get("layout").map(|it| {
+        runtimes::layout(it.string()?)
+            .map_or_else(|| it.fail("no built-in runtime has this name"), Ok)
+    });
+    let strings = |key| {
+        table
+            .list(key)?
+            .map(|it| it.string().map(str::to_owned))
+            .collect::<Parsed<_>>()
+    };
+    let names = table
+        .get("names")
+        .map(name_tables)
+        .transpose()?
+        .unwrap_or_default();
+    table.require("probe", "[[probe]]")?;
+    Ok(Profile {
+        name: name.string()?.to_owned(),
+        detect: strings("detect")?,
+        layout: layout.transpose()?,
+        schedulers: strings("schedulers")?,
+        probes: table
+            .list("probe")?
+            .map(|it| probe(it.table()?, &names))
+            .collect::<Parsed<_>>()?,
+    })
+}
+
+fn name_tables(tables: Item<'_>) -> Parsed<NameTables> {
+    let mut all = NameTables::new();
+    for (name, table) in tables.table()?.entries {
+        let mut names = BTreeMap::new();
+        for (key, text) in Item(table).table()?.entries {
+            let mistake = |_| Mistake {
+                at: key.span().start,
+                message: "expected a whole number".into(),
+            };
+            names.insert(
+                key.get_ref().parse().map_err(mistake)?,
+                Item(text).string()?.to_owned(),
+            );
+        }
+        all.insert(name.get_ref().to_string(), Arc::new(names));
+    }
+    Ok(all)
+}
+
+fn probe(table: Table<'_>, names: &NameTables) -> Parsed<Probe> {
+    let item = table.require("event", "event = \"task_start\"")?;
+    let Ok(event) = item.string()?.parse::<EventKind>() else {
+        return item.fail(format!(
+            "unknown event: use one of {}",
+            EventKind::VARIANTS.join(", ")
+        ));
+    };
+    let (required, optional) = event.fields();
+    let field_keys: Vec<_> = required
+        .iter()
+        .chain(optional)
+        .map(Field::to_string)
+        .collect();
+    let keys = field_keys
+        .iter()
+        .map(String::as_str)
+        .chain(PLACE_KEYS)
+        .chain(PROBE_KEYS);
+    table.allow_only(&keys.collect::<Vec<_>>())?;
+
+    let place = place(table)?;
+    let at_exit = match table.get("at") {
+        Some(at) if !matches!(at.string()?, "entry" | "exit") => {
+            return at.fail("expected \"entry\" or \"exit\"");
+        }
+        Some(at) if at.string()? == "exit" && event == EventKind::Span => {
+            return at.fail("a span has both an entry and an exit");
+        }
+        at => at.is_some_and(|at| at.string() == Ok("exit")),
+    };
+    let is_table = matches!(place, Place::Table(_));
+    if (at_exit || event == EventKind::Span) && !matches!(place, Place::Function(_)) {
+        return item.fail("only a `function` has an exit");
+    }
+    if is_table && !event.is_definition() {
+        return item.fail("`rows` can define only a worker, a node or a scheduler");
+    }
+
+    let scope = Scope { at_exit, is_table };
+    let mut fields = Vec::new();
+    for (field, key) in required.iter().chain(optional).zip(&field_keys) {
+        let items = match field {
+            Field::Args => table.list(key)?.collect(),
+            _ if required.contains(field) => vec![table.require(key, &format!("{key} = \"...\""))?],
+            _ => Vec::from_iter(table.get(key)),
+        };
+        for item in items {
+            fields.push((*field, value(item, *field, names, scope)?));
+        }
+    }
+    let when = table.get("when").map(|item| {
+        let condition = item.parse(|it| it.condition())?;
+        scope
+            .check(item, &condition.value, Use::Number)
+            .map(|()| condition)
+    });
+    Ok(Probe {
+        place,
+        binary: table
+            .get("binary")
+            .map(|it| it.string().map(Pattern::new))
+            .transpose()?,
+        event,
+        at_exit,
+        when: when.transpose()?,
+        fields,
+        is_optional: table
+            .get("optional")
+            .map(Item::boolean)
+            .transpose()?
+            .unwrap_or(false),
+    })
+}
+
+fn place(table: Table<'_>) -> Parsed<Place> {
+    let mut given = PLACE_KEYS
+        .into_iter()
+        .filter_map(|key| Some((key, table.get(key)?)));
+    let (Some((key, item)), None) = (given.next(), given.next()) else {
+        let message = format!("a probe needs exactly one of {}", PLACE_KEYS.join(", "));
+        return Err(Mistake {
+            at: table.at,
+            message,
+        });
+    };
+    Ok(match key {
+        "function" => Place::Function(Pattern::new(item.string()?)),
+        "calls" => Place::Calls(item.string()?.to_owned()),
+        "site" => Place::Site(item.string()?.to_owned()),
+        "rows" => Place::Table(item.parse(|it| it.value())?.0),
+        _ => match item.string()?.split_once(':') {
+            Some((provider, name)) => Place::Usdt {
+                provider: Pattern::new(provider),
+                name: Pattern::new(name),
+            },
+            None => return item.fail("expected \"PROVIDER:NAME\""),
+        },
+    })
+}
+
+fn value(item: Item<'_>, field: Field, names: &NameTables, scope: Scope) -> Parsed<Value> {
+    let value = match field {
+        Field::Args => item.parse(|parser| template::argument(parser, names))?,
+        _ if field.is_text() => item.parse(|parser| template::template(parser, names))?,
+        _ => item
+            .parse(|it| it.value())
+            .map(|(value, format)| Value::Number(value, format))?,
+    };
+    value.try_map(&mut |expr, usage| scope.check(item, expr, usage))?;
+    Ok(value)
+}
+
+/// Which names a probe's expressions may use.
+#[derive(Clone, Copy)]
+struct Scope {
+    at_exit: bool,
+    is_table: bool,
+}
+
+impl Scope {
+    fn check(self, item: Item<'_>, expr: &Expr, usage: Use) -> Parsed<()> {
+        let has_result = expr.contains(|it| *it == Atom::Result);
+        if has_result && !self.at_exit {
+            item.fail("`result` needs at = \"exit\"")
+        } else if has_result && (usage != Use::Number || expr.evaluate(0).is_none()) {
+            item.fail("`result` can be neither followed into memory nor combined with arguments")
+        } else if !self.is_table && expr.contains(|it| *it == Atom::Row) {
+            item.fail("`row` needs `rows`")
+        } else if self.is_table && expr.contains(|it| matches!(it, Atom::Arg(_))) {
+            item.fail("`rows` has no arguments: use `row`")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Table<'a> {
+    entries: &'a DeTable<'a>,
+    at: usize,
+}
+
+impl<'a> Table<'a> {
+    fn get(self, key: &str) -> Option<Item<'a>> {
+        self.entries.get(key).map(Item)
+    }
+
+    fn require(self, key: &str, example: &str) -> Parsed<Item<'a>> {
+        let missing = || Mistake {
+            at: self.at,
+            message: format!("`{key}` is missing: add {example}"),
+        };
+        self.get(key).ok_or_else(missing)
+    }
+
+    fn list(self, key: &str) -> Parsed<impl Iterator<Item = Item<'a>> + use<'a>> {
+        let items = match self.get(key) {
+            None => &[][..],
+            Some(item) => item
+                .0
+                .get_ref()
+                .as_array()
+                .map_or_else(|| item.fail("expected a list"), Ok)?,
+        };
+        Ok(items.iter().map(Item))
+    }
+
+    fn allow_only(self, keys: &[&str]) -> Parsed<()> {
+        match self
+            .entries
+            .keys()
+            .find(|key| !keys.contains(&key.get_ref().as_ref()))
+        {
+            None => Ok(()),
+            Some(key) => Err(Mistake {
+                at: key.span().start,
+                message: format!("unknown key `{key}`: the keys here are {}", keys.join(", ")),
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Item<'a>(&'a Spanned<DeValue<'a>>);
+
+impl<'a> Item<'a> {
+    fn string(self) -> Parsed<&'a str> {
+        self.0
+            .get_ref()
+            .as_str()
+            .map_or_else(|| self.fail("expected a string in quotes"), Ok)
+    }
+
+    fn boolean(self) -> Parsed<bool> {
+        self.0
+            .get_ref()
+            .as_bool()
+            .map_or_else(|| self.fail("expected true or false"), Ok)
+    }
+
+    fn table(self) -> Parsed<Table<'a>> {
+        let entries = self
+            .0
+            .get_ref()
+            .as_table()
+            .map_or_else(|| self.fail("expected a table"), Ok)?;
+        Ok(Table {
+            entries,
+            at: self.0.span().start,
+        })
+    }
+
+    /// Parses a string, or a bare number, and places any mistake in the file.
+    fn parse<T>(self, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Parsed<T> {
+        let (text, quotes) = match self.0.get_ref() {
+            DeValue::Integer(number) => (number.to_string(), 0),
+            DeValue::Boolean(flag) => (u8::from(*flag).to_string(), 0),
+            _ => (self.string()?.to_owned(), 1),
+        };
+        Parser::all(&text, parse).map_err(|it| Mistake {
+            at: self.0.span().start + quotes + it.at,
+            ..it
+        })
+    }
+
+    fn fail<T>(self, message: impl Into<String>) -> Parsed<T> {
+        Err(Mistake {
+            at: self.0.span().start,
+            message: message.into(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_profiles_parse() {
+        assert!(Profile::built_in().all(|it| !it.probes.is_empty()));
+    }
+
+    #[test]
+    fn mistakes_have_a_line_and_a_column() {
+        for (lines, expected) in [
+            (
+                "event = \"task_begin\"",
+                "p:5:9: unknown event: use one of worker,",
+            ),
+            ("event = \"task_ready\"", "p:3:1: `task` is missing"),
+            (
+                "event = \"task_end\"\ntsak = \"arg0\"",
+                "p:6:1: unknown key `tsak`",
+            ),
+            (
+                "event = \"task_end\"\ntask = \"u64[arg0 + x]\"",
+                "p:6:20: unknown name `x`",
+            ),
+            (
+                "event = \"task_end\"\ntask = \"result\"",
+                "p:6:8: `result` needs at = \"exit\"",
+            ),
+            (
+                "event = \"span\"\nname = \"str(arg0)\"",
+                "p:6:9: this would be recorded as it stands",
+            ),
+            (
+                "event = \"span\"\nname = \"é {names.k(0)}\"",
+                "p:6:18: the profile has no table",
+            ),
+            (
+                "event = \"span\"\nusdt = \"a:b\"",
+                "p:3:1: a probe needs exactly one of",
+            ),
+            ("event = span", "p:5:9: "),
+        ] {
+            let text = format!("version = 1\nname = \"x\"\n[[probe]]\nfunction = \"f\"\n{lines}\n");
+            for text in [text.replace('\n', "\r\n"), text] {
+                let error = parse("p", &text).err().unwrap().to_string();
+                assert!(error.starts_with(expected), "{error}");
+            }
+        }
+        let error = parse("p", "version = 2\nnew = true").err().unwrap();
+        assert_eq!(
+            error.to_string(),
+            "p:1:11: this release reads profiles of version 1"
+        );
+    }
+}

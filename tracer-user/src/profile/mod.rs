@@ -1,0 +1,219 @@
+//! What to probe in a runtime, and what each probe means. `docs/profiles.md` is the reference.
+
+mod command_line;
+mod event;
+mod expression;
+mod file;
+mod pattern;
+mod template;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+
+pub use self::command_line::{call_probe, span_probe, usdt_probe};
+pub use self::event::{EventKind, Field};
+pub use self::pattern::Pattern;
+use crate::expr::{Condition, Expr};
+use crate::runtimes::Layout;
+
+const BUILT_IN: [(&str, &str); 2] = [
+    ("starpu", include_str!("../../profiles/starpu.toml")),
+    ("sdk", include_str!("../../profiles/sdk.toml")),
+];
+
+/// Far above any real profile, and low enough that a wrong path cannot fill the memory.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Profile {
+    /// The runtime's name in the trace. Empty for the probes named on the command line.
+    pub name: String,
+    /// The profile applies only to a binary that defines all these symbols.
+    pub detect: Vec<String>,
+    pub layout: Option<Layout>,
+    /// If there are any: the schedulers under which no steal escapes the probes.
+    pub schedulers: Vec<String>,
+    pub probes: Vec<Probe>,
+}
+
+#[derive(Clone)]
+pub struct Probe {
+    pub place: Place,
+    pub binary: Option<Pattern>,
+    pub event: EventKind,
+    /// The arguments are read at the function's entry, and the event waits for its return.
+    pub at_exit: bool,
+    pub when: Option<Condition>,
+    pub fields: Vec<(Field, Value)>,
+    /// Its absence hides nothing: another probe stands in, or the program has no such event.
+    pub is_optional: bool,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Function(Pattern),
+    /// The calls that a binary makes to this function.
+    Calls(String),
+    Usdt {
+        provider: Pattern,
+        name: Pattern,
+    },
+    /// Instructions that the layout finds.
+    Site(String),
+    /// No probe: this many rows are read from memory, once, when the probes go live.
+    Table(Expr),
+}
+
+/// A field's value. `V` is an expression at first, and then the place of its result in a hit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value<V = Expr> {
+    Number(V, Format),
+    /// Pieces to be joined. Each piece is the first of its alternatives that is not empty.
+    Text(Vec<Vec<Text<V>>>),
+    /// The probe has this field, but cannot read it.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Text<V = Expr> {
+    Literal(Arc<str>),
+    /// The C string at this address.
+    String(V),
+    /// The function or variable at this address.
+    Symbol(V),
+    Lookup(Arc<BTreeMap<i64, String>>, V),
+    Number(V, Format),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Unsigned,
+    Signed,
+    Address,
+    F32,
+    F64,
+}
+
+/// What a value is needed for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Number,
+    /// A string is read there; for a fallback, only if the one before it was missing.
+    String {
+        is_fallback: bool,
+    },
+}
+
+impl Profile {
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        BUILT_IN
+            .into_iter()
+            .map(|(name, text)| file::parse(name, text).expect("built-in profiles are tested"))
+    }
+
+    pub fn built_in_names() -> String {
+        BUILT_IN.map(|(name, _)| name).join(", ")
+    }
+
+    /// A built-in profile by its name, or else a file.
+    pub fn load(name: &str) -> anyhow::Result<Self> {
+        if let Some((name, text)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
+            return file::parse(name, text);
+        }
+        let Ok(metadata) = Path::new(name).metadata() else {
+            bail!(
+                "there is no profile `{name}`: name a TOML file, or one of {}",
+                Self::built_in_names()
+            );
+        };
+        if metadata.len() > MAX_FILE_BYTES {
+            bail!("{name} is over 4 MiB, so it cannot be a profile");
+        }
+        let read = || {
+            let file = std::io::Read::take(std::fs::File::open(name)?, MAX_FILE_BYTES);
+            std::io::read_to_string(file)
+        };
+        let text =
+            read().with_context(|| format!("cannot read the profile {name} as UTF-8 text"))?;
+        file::parse(name, text.strip_prefix('\u{feff}').unwrap_or(&text))
+    }
+
+    /// Whether a task's start tells which worker its thread is.
+    pub fn tasks_name_workers(&self) -> bool {
+        let starts = self
+            .probes
+            .iter()
+            .filter(|it| it.event == EventKind::TaskStart);
+        starts
+            .flat_map(|it| &it.fields)
+            .any(|(field, _)| *field == Field::Worker)
+    }
+
+    /// Whether no probe gives a worker's number, so that threads can be numbered as they appear.
+    pub fn leaves_workers_unnumbered(&self) -> bool {
+        let numbers_one = |probe: &Probe| {
+            let is_about_workers = matches!(
+                probe.event,
+                EventKind::Worker | EventKind::WorkerStart | EventKind::Message
+            );
+            is_about_workers
+                || probe
+                    .fields
+                    .iter()
+                    .any(|(field, _)| matches!(field, Field::Worker | Field::Thief | Field::Victim))
+        };
+        !self.probes.iter().any(numbers_one)
+    }
+}
+
+impl<V> Value<V> {
+    pub fn literal(text: &str) -> Self {
+        Self::Text(vec![vec![Text::Literal(text.into())]])
+    }
+
+    /// Converts every operand, always in the same order.
+    pub fn try_map<W, E>(
+        &self,
+        map: &mut impl FnMut(&V, Use) -> Result<W, E>,
+    ) -> Result<Value<W>, E> {
+        let mut piece = |alternatives: &Vec<Text<V>>| {
+            let mut is_fallback = false;
+            let convert = |text: &Text<V>| {
+                Ok(match text {
+                    Text::Literal(text) => Text::Literal(text.clone()),
+                    Text::String(it) => {
+                        let is_fallback = std::mem::replace(&mut is_fallback, true);
+                        Text::String(map(it, Use::String { is_fallback })?)
+                    }
+                    Text::Symbol(it) => Text::Symbol(map(it, Use::Number)?),
+                    Text::Lookup(names, it) => Text::Lookup(names.clone(), map(it, Use::Number)?),
+                    Text::Number(it, format) => Text::Number(map(it, Use::Number)?, *format),
+                })
+            };
+            alternatives.iter().map(convert).collect()
+        };
+        Ok(match self {
+            Self::Text(pieces) => {
+                Value::Text(pieces.iter().map(&mut piece).collect::<Result<_, _>>()?)
+            }
+            Self::Number(it, format) => Value::Number(map(it, Use::Number)?, *format),
+            Self::Unknown => Value::Unknown,
+        })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Function(pattern) => write!(f, "function `{pattern}`"),
+            Self::Calls(name) => write!(f, "call of `{name}`"),
+            Self::Usdt { provider, name } => write!(f, "USDT probe `{provider}:{name}`"),
+            Self::Site(name) => write!(f, "`{name}` site"),
+            Self::Table(_) => f.write_str("table"),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! A recording, from the first probe to the closed file.
+//!
+//! Three threads share the work, so that none can hold up the traced program. The main thread runs
+//! the [`Session`], which places probes. The [`drain`] thread empties the rings and encodes events.
+//! The [`output`] thread writes.
+
+mod drain;
+mod output;
+mod recorder;
+mod session;
+mod signals;
+mod status;
+mod survey;
+mod tracee;
+
+pub use self::output::OutputPath;
+pub use self::session::{Session, Settings};
+pub use self::signals::Signals;
+pub use self::survey::{Demand, Subject, Survey};

@@ -1,0 +1,375 @@
+//! Keeps the traced processes probed, as they load libraries, fork and end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::BorrowedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use trace_format::Definition;
+use trace_format::definition::{self, Exit};
+
+use super::drain::Drain;
+use super::recorder::{Message, Recorder};
+use super::status::Status;
+use super::tracee::{Attacher, Tracee};
+use super::{OutputPath, Survey};
+use crate::kernel::{self, Kernel, Link, Method, sys};
+use crate::target::{AddressSpace, Process};
+use crate::terminal;
+
+/// How often each process is checked for new libraries, and the most time that a check may take
+/// out of each such interval.
+const TICK: Duration = Duration::from_millis(50);
+const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
+
+pub struct Session {
+    pub survey: Survey,
+    tracees: BTreeMap<u32, Tracee>,
+    attacher: Attacher,
+    recorder: Recorder,
+    status: Status,
+    is_launched: bool,
+    duration: Option<Duration>,
+    next_tick_ns: u64,
+    /// Each thing that is not observable is said once, however many processes it is true of.
+    warnings: BTreeSet<String>,
+    own_links: Vec<Link>,
+    closers: Vec<JoinHandle<()>>,
+}
+
+pub struct Settings {
+    pub ring_size: u32,
+    pub method: Option<Method>,
+    pub duration: Option<Duration>,
+    pub is_quiet: bool,
+    pub is_launched: bool,
+}
+
+impl Session {
+    pub fn new(survey: Survey, output: OutputPath, settings: &Settings) -> anyhow::Result<Self> {
+        // With perf events, every probe takes a descriptor.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+        let Kernel {
+            program,
+            rings,
+            losses,
+            method,
+            costs,
+            links,
+        } = Kernel::load(settings.ring_size, settings.method)?;
+        let drain = |inbox, progress| {
+            Drain::new(
+                (rings, settings.ring_size),
+                losses,
+                costs,
+                survey.planner.clone(),
+                inbox,
+                progress,
+            )
+        };
+        Ok(Self {
+            recorder: Recorder::new(output, drain),
+            survey,
+            tracees: BTreeMap::new(),
+            attacher: Attacher {
+                program,
+                method,
+                last_site: 0,
+            },
+            status: Status::new(settings.is_quiet),
+            is_launched: settings.is_launched,
+            duration: settings.duration,
+            next_tick_ns: 0,
+            warnings: BTreeSet::new(),
+            own_links: links,
+            closers: Vec::new(),
+        })
+    }
+
+    pub fn adopt(&mut self, process: Process) {
+        self.tracees.insert(process.pid, Tracee::new(process));
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.tracees.values().map(|it| &it.subject.process)
+    }
+
+    pub fn pidfds(&self) -> Vec<BorrowedFd<'_>> {
+        self.processes().map(Process::pidfd).collect()
+    }
+
+    pub fn probe_count(&self, pid: u32) -> usize {
+        self.tracees.get(&pid).map_or(0, |it| it.sites.len())
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.recorder.started_ns.is_some()
+    }
+
+    /// Makes the file, and tells the user, even if nothing is probed yet.
+    pub fn start(&mut self) -> anyhow::Result<()> {
+        self.recorder.start()?;
+        if self.status.begin() {
+            let profiles: BTreeSet<_> = self
+                .tracees
+                .values()
+                .flat_map(|it| it.subject.findings.profiles())
+                .collect();
+            let names = profiles
+                .into_iter()
+                .map(|it| &*self.survey.planner.profiles[it].name)
+                .filter(|it| !it.is_empty());
+            let runtimes: String = names.map(|it| format!("{it}, ")).collect();
+            let probes: usize = self.tracees.values().map(|it| it.sites.len()).sum();
+            terminal::say(format_args!(
+                "recording to {} ({runtimes}{probes} probes)",
+                self.recorder.output.path().display()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Puts the process's command in the trace. Others that were followed stay out of it.
+    pub fn name_process(&self, pid: u32) {
+        let command = self
+            .tracees
+            .get(&pid)
+            .map(|it| it.subject.process.command());
+        if let Some(command) = command.filter(|it| !it.is_empty()) {
+            self.recorder
+                .define(Definition::Process(definition::Process {
+                    pid,
+                    command,
+                    launched: self.is_launched,
+                }));
+        }
+    }
+
+    /// Probes what `pid` has mapped since the last time. `is_fresh` if none of that has run.
+    pub fn probe(&mut self, pid: u32, is_fresh: bool) -> anyhow::Result<()> {
+        let Some(tracee) = self.tracees.get_mut(&pid) else {
+            return Ok(());
+        };
+        let anchor = tracee.anchor.map(|(tid, _)| tid);
+        let Some(tid) = anchor.or_else(|| tracee.subject.process.live_thread(None)) else {
+            return Ok(());
+        };
+        tracee.code_size = tracee.subject.process.code_size(tid);
+        let plan = self.survey.plan(&mut tracee.subject)?;
+        if plan.sites.is_empty() && tracee.sites.is_empty() {
+            return Ok(());
+        }
+        let space = AddressSpace::new(&tracee.subject.process, tracee.subject.images.clone());
+        self.recorder.send(Message::AddressSpace { pid, space });
+
+        let sites = plan.sites.into_iter().map(Arc::new).collect();
+        let placed = match self.attacher.place(pid, tid, sites, &self.recorder) {
+            Err(_) if tracee.subject.process.code_size(tid).is_none() => return Ok(()),
+            placed => placed?,
+        };
+        for (site, refusal) in &placed.sites {
+            self.survey
+                .settle(&mut tracee.subject, site, refusal.as_deref());
+        }
+        let coverage = tracee
+            .subject
+            .findings
+            .coverage(pid, &self.survey.planner.profiles);
+        let refusals = placed
+            .sites
+            .iter()
+            .filter_map(|(_, refusal)| refusal.clone());
+        for warning in refusals.chain(
+            tracee
+                .subject
+                .findings
+                .warnings(&self.survey.planner.profiles),
+        ) {
+            if self.warnings.insert(warning.clone()) {
+                terminal::warn(warning);
+            }
+        }
+        tracee.go_live(placed, sys::now_ns(), is_fresh, &self.recorder);
+        self.recorder.send(Message::Coverage { pid, coverage });
+        // After the probes, so that whatever a table lacks, a probe will see.
+        self.recorder.send(Message::Tables {
+            pid,
+            tables: plan.tables,
+        });
+        self.name_process(pid);
+        Ok(())
+    }
+
+    /// The process is new or has run another program, and needs a plan of its own.
+    pub fn restart(&mut self, pid: u32) {
+        self.release(pid);
+        // If it cannot be opened, it has been killed.
+        if let Ok(process) = Process::open(pid) {
+            self.adopt(process);
+        }
+    }
+
+    /// Perf events stop with their thread, so they move to another while `tid` is still there.
+    pub fn thread_is_leaving(&mut self, tid: u32) -> anyhow::Result<()> {
+        let is_anchor =
+            |(_, tracee): &(&u32, &Tracee)| tracee.anchor.is_some_and(|(anchor, _)| anchor == tid);
+        match self.tracees.iter().find(is_anchor) {
+            Some((&pid, _)) => self.move_anchor(pid, tid).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    pub fn exited(&mut self, pid: u32, status: Option<ExitStatus>, is_named: bool) {
+        let time_ns = sys::now_ns();
+        if self.probe_count(pid) > 0 || is_named {
+            let (status, signal) = (
+                status.and_then(|it| it.code()),
+                status.and_then(|it| it.signal()),
+            );
+            self.recorder.define(Definition::Exit(Exit {
+                pid,
+                time_ns,
+                status,
+                signal,
+            }));
+            self.recorder.send(Message::Gone { pid, time_ns });
+        }
+        self.release(pid);
+    }
+
+    /// How long the caller may sleep before the next [`Self::tick`].
+    pub fn pause(&self) -> Duration {
+        let wake_ns = self
+            .deadline_ns()
+            .map_or(self.next_tick_ns, |it| it.min(self.next_tick_ns));
+        Duration::from_nanos(wake_ns.saturating_sub(sys::now_ns()))
+    }
+
+    /// Does what is due, and returns the reason if recording should stop. Processes for which
+    /// `is_held` are sure to report their own libraries.
+    pub fn tick(&mut self, is_held: impl Fn(u32) -> bool) -> anyhow::Result<Option<&'static str>> {
+        let now_ns = sys::now_ns();
+        if self.deadline_ns().is_some_and(|it| it <= now_ns) {
+            return Ok(Some("duration"));
+        }
+        if now_ns >= self.next_tick_ns {
+            self.next_tick_ns = now_ns
+                + TICK
+                    .max(TICK_FOR_EACH_PROCESS * self.tracees.len() as u32)
+                    .as_nanos() as u64;
+            let pids: Vec<_> = self
+                .tracees
+                .keys()
+                .copied()
+                .filter(|it| !is_held(*it))
+                .collect();
+            pids.into_iter()
+                .try_for_each(|pid| self.check(pid, now_ns))?;
+            self.closers.retain(|it| !it.is_finished());
+            self.attacher.program.print_log();
+            self.status.update(&self.recorder.progress, now_ns);
+        }
+        Ok(self.recorder.has_failed().then_some("error"))
+    }
+
+    /// Finishes the file, and only then removes the probes, which can take a while. Returns the
+    /// removal, so that the caller can go on serving a launched command.
+    pub fn stop(mut self, reason: &str) -> (anyhow::Result<()>, JoinHandle<()>) {
+        let written = self.recorder.stop(reason);
+        terminal::clear_status();
+        if written.is_ok() && self.has_started() {
+            self.status
+                .sum_up(&self.recorder.progress, self.recorder.output.path());
+        }
+        let unmet = self
+            .survey
+            .unmet()
+            .map_or(Ok(()), |it| Err(anyhow::Error::msg(it.message)));
+        let mut links = self.own_links;
+        links.extend(
+            self.tracees
+                .values_mut()
+                .flat_map(|it| it.retire_probes(u64::MAX)),
+        );
+        let removal = std::thread::spawn(move || {
+            kernel::close_all(links);
+            self.closers.into_iter().for_each(|it| drop(it.join()));
+        });
+        (written.and(unmet), removal)
+    }
+
+    fn deadline_ns(&self) -> Option<u64> {
+        let duration_ns = u64::try_from(self.duration?.as_nanos()).ok()?;
+        self.status.began_ns()?.checked_add(duration_ns)
+    }
+
+    fn check(&mut self, pid: u32, now_ns: u64) -> anyhow::Result<()> {
+        let Some(tracee) = self.tracees.get_mut(&pid) else {
+            return Ok(());
+        };
+        let process = &tracee.subject.process;
+        let own_size = process.code_size(tracee.anchor.map_or(pid, |(tid, _)| tid));
+        let size = own_size
+            .clone()
+            .or_else(|| process.code_size(process.live_thread(None)?));
+        let has_grown = size.is_some() && size != tracee.code_size;
+        match &mut tracee.anchor {
+            Some((_, seen_ns)) if own_size.is_some() => *seen_ns = now_ns,
+            &mut Some((tid, since_ns)) => {
+                if let Some(until_ns) = self.move_anchor(pid, tid)? {
+                    self.recorder.send(Message::Blind {
+                        pid,
+                        since_ns,
+                        until_ns,
+                    });
+                }
+            }
+            None => {}
+        }
+        if has_grown {
+            self.probe(pid, false)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns when the new probes took over, unless the whole process is ending.
+    fn move_anchor(&mut self, pid: u32, from: u32) -> anyhow::Result<Option<u64>> {
+        let Some(tracee) = self.tracees.get_mut(&pid) else {
+            return Ok(None);
+        };
+        let Some(tid) = tracee.subject.process.live_thread(Some(from)) else {
+            return Ok(None);
+        };
+        let placed = match self
+            .attacher
+            .place(pid, tid, tracee.sites.clone(), &self.recorder)
+        {
+            Err(_) if tracee.subject.process.code_size(tid).is_none() => return Ok(None),
+            placed => placed?,
+        };
+        let time_ns = sys::now_ns();
+        let old_links = tracee.retire_probes(time_ns);
+        tracee.go_live(placed, time_ns, true, &self.recorder);
+        self.close_later(old_links);
+        Ok(Some(time_ns))
+    }
+
+    fn release(&mut self, pid: u32) {
+        if let Some(mut tracee) = self.tracees.remove(&pid) {
+            self.close_later(tracee.retire_probes(sys::now_ns()));
+        }
+    }
+
+    fn close_later(&mut self, links: Vec<Link>) {
+        if !links.is_empty() {
+            self.closers
+                .extend(std::thread::Builder::new().spawn(|| kernel::close_all(links)));
+        }
+    }
+}

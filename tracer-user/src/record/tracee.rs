@@ -1,0 +1,174 @@
+//! The probes of one process.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use trace_format::Definition;
+use trace_format::definition::Probes;
+use tracer_abi::{Cookie, MAX_SITES};
+
+use super::Subject;
+use super::recorder::{Message, Recorder, Window};
+use crate::kernel::{Link, Method, Point, Program, sys};
+use crate::plan::Site;
+use crate::target::Process;
+
+pub struct Tracee {
+    pub subject: Subject,
+    pub sites: Vec<Arc<Site>>,
+    /// What [`Process::code_size`] was when the mappings were last read.
+    pub code_size: Option<String>,
+    /// The thread on whose life perf events depend, and when it was last seen alive.
+    pub anchor: Option<(u32, u64)>,
+    windows: Vec<Arc<Window>>,
+    links: Vec<Link>,
+}
+
+/// Numbers sites and places their probes.
+pub struct Attacher {
+    pub program: Program,
+    pub method: Method,
+    /// Site 0 is the self-test's.
+    pub last_site: u32,
+}
+
+/// Probes that are in place, and whose hits do not count yet.
+pub struct Placed {
+    window: Arc<Window>,
+    links: Vec<Link>,
+    definitions: Vec<Probes>,
+    anchor: Option<u32>,
+    /// Each site, and the reason if the kernel refused it.
+    pub sites: Vec<(Arc<Site>, Option<String>)>,
+}
+
+impl Attacher {
+    /// Places `sites`, which are ordered by binary, by way of thread `tid`.
+    pub fn place(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        sites: Vec<Arc<Site>>,
+        recorder: &Recorder,
+    ) -> anyhow::Result<Placed> {
+        ensure!(
+            self.last_site as usize + sites.len() < MAX_SITES,
+            "one recording has at most {MAX_SITES} probes over all its processes: narrow the globs, or use --no-follow"
+        );
+        // A multi link looks for the address space through the main thread, so it must be alive.
+        let method = if tid == pid {
+            self.method
+        } else {
+            Method::Perf
+        };
+        let mut placed = Placed {
+            window: Arc::new(Window::shut()),
+            links: Vec::new(),
+            definitions: Vec::new(),
+            anchor: (method == Method::Perf).then_some(tid),
+            sites: Vec::new(),
+        };
+        recorder.send(Message::Sites {
+            pid,
+            sites: sites.clone(),
+            window: placed.window.clone(),
+        });
+        let mut ids = self.last_site + 1..;
+        self.last_site += sites.len() as u32;
+
+        for sites in sites.chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary)) {
+            let binary = &sites[0].binary;
+            let mut described: Vec<_> = sites
+                .iter()
+                .zip(&mut ids)
+                .map(|(site, id)| site.describe(id))
+                .collect();
+            let points = sites.iter().zip(&described).map(|(site, described)| {
+                Ok(Point {
+                    file_offset: described.file_offset,
+                    semaphore_offset: site
+                        .semaphore
+                        .and_then(|it| binary.file_offset(it))
+                        .unwrap_or(0),
+                    cookie: Cookie {
+                        site: described.id,
+                        recipe: self.program.recipe_id(&site.reading.recipe)?,
+                    },
+                })
+            });
+            let points = points.collect::<anyhow::Result<Vec<_>>>()?;
+            let refused =
+                self.program
+                    .attach(method, tid, binary.file(), &points, &mut placed.links);
+            for (index, error) in
+                refused.with_context(|| format!("cannot probe {binary} in process {pid}"))?
+            {
+                let site = &mut described[index];
+                site.refused = Some(format!(
+                    "the kernel refuses a probe on `{}` at {} ({error})",
+                    site.instruction, site.location
+                ));
+            }
+            placed.sites.extend(
+                sites
+                    .iter()
+                    .cloned()
+                    .zip(described.iter().map(|it| it.refused.clone())),
+            );
+            let path = binary.path().to_string_lossy().into_owned();
+            placed.definitions.push(Probes {
+                pid,
+                path,
+                build_id: binary.build_id(),
+                sites: described,
+                ..Probes::default()
+            });
+        }
+        Ok(placed)
+    }
+}
+
+impl Tracee {
+    pub fn new(process: Process) -> Self {
+        Self {
+            subject: Subject::new(process),
+            sites: Vec::new(),
+            code_size: None,
+            anchor: None,
+            windows: Vec::new(),
+            links: Vec::new(),
+        }
+    }
+
+    /// Makes the hits of `placed` count from `live_ns` on.
+    pub fn go_live(&mut self, placed: Placed, live_ns: u64, from_start: bool, recorder: &Recorder) {
+        placed.window.open(live_ns);
+        for probes in placed.definitions {
+            recorder.define(Definition::Probes(Probes {
+                live_ns,
+                from_start,
+                ..probes
+            }));
+        }
+        self.sites.extend(
+            placed
+                .sites
+                .into_iter()
+                .filter(|(_, refusal)| refusal.is_none())
+                .map(|(site, _)| site),
+        );
+        self.anchor = self
+            .anchor
+            .or(placed.anchor.map(|tid| (tid, sys::now_ns())));
+        self.windows.push(placed.window);
+        self.links.extend(placed.links);
+    }
+
+    /// Makes no hit count after `time_ns`, and returns the links for closing.
+    pub fn retire_probes(&mut self, time_ns: u64) -> Vec<Link> {
+        self.windows.drain(..).for_each(|it| it.close(time_ns));
+        self.sites.clear();
+        self.anchor = None;
+        std::mem::take(&mut self.links)
+    }
+}

@@ -1,0 +1,158 @@
+//! The binaries that a process has mapped.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use foldhash::HashMap;
+
+use super::Process;
+use crate::binary::Binary;
+use crate::kernel::sudo_hint;
+
+/// A binary, and where one process has it.
+#[derive(Clone)]
+pub struct Image {
+    pub binary: Arc<Binary>,
+    /// Added to a stated address, it gives the address at run time.
+    pub load_bias: u64,
+}
+
+/// Opens each file once, however many processes map it. `None` marks one that is no binary.
+#[derive(Default)]
+pub struct BinaryCache(HashMap<FileIdentity, Option<Arc<Binary>>>);
+
+/// Inode numbers repeat between file systems, and overlayfs shows several as one device.
+#[derive(PartialEq, Eq, Hash)]
+struct FileIdentity {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+}
+
+/// An executable mapping of a file.
+pub struct CodeMapping {
+    pub addresses: Range<u64>,
+    file_offset: u64,
+    inode: u64,
+    path: PathBuf,
+}
+
+impl BinaryCache {
+    /// Each binary once. A process that has exited has none.
+    pub fn images(&mut self, process: &Process) -> anyhow::Result<Vec<Image>> {
+        let directory = process.directory();
+        let mappings = match code_mappings(&directory) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                bail!(
+                    "only root can look into process {}. Run:\n  {}",
+                    process.pid,
+                    sudo_hint()
+                )
+            }
+            mappings => mappings.unwrap_or_default(),
+        };
+        let mut images: Vec<Image> = Vec::new();
+        for mapping in mappings {
+            let opened = self.binary(&directory, &mapping);
+            let opened =
+                opened.with_context(|| format!("cannot open {}", mapping.path.display()))?;
+            if let Some(binary) = opened
+                && let Some(address) = binary.code_address(mapping.file_offset)
+                && !images.iter().any(|it| Arc::ptr_eq(&it.binary, &binary))
+            {
+                images.push(Image {
+                    binary,
+                    load_bias: mapping.addresses.start.wrapping_sub(address),
+                });
+            }
+        }
+        Ok(if process.has_exited() {
+            Vec::new()
+        } else {
+            images
+        })
+    }
+
+    fn binary(
+        &mut self,
+        directory: &Path,
+        mapping: &CodeMapping,
+    ) -> io::Result<Option<Arc<Binary>>> {
+        let root = directory.join("root");
+        let Some((path, metadata)) = mapping.locate(directory, &root) else {
+            return Ok(None);
+        };
+        let identity = FileIdentity {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        };
+        if let Some(known) = self.0.get(&identity) {
+            return Ok(known.clone());
+        }
+        let file = match File::open(path) {
+            // It was unmapped this very moment.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+                return Ok(None);
+            }
+            file => file?,
+        };
+        let binary = Binary::new(file, mapping.path.clone(), root)
+            .ok()
+            .map(Arc::new);
+        Ok(self.0.entry(identity).or_insert(binary).clone())
+    }
+}
+
+impl CodeMapping {
+    /// A path to the very file that is mapped, even if it was deleted, replaced, or lies in another
+    /// mount namespace. Without privilege there is only its name, which must prove itself.
+    fn locate(&self, directory: &Path, root: &Path) -> Option<(PathBuf, std::fs::Metadata)> {
+        let Range { start, end } = self.addresses;
+        let direct = directory.join(format!("map_files/{start:x}-{end:x}"));
+        let by_name = || {
+            let path = root.join(self.path.strip_prefix("/").ok()?);
+            let metadata = path.metadata().ok().filter(|it| it.ino() == self.inode)?;
+            Some((path, metadata))
+        };
+        direct
+            .metadata()
+            .ok()
+            .map(|it| (direct, it))
+            .or_else(by_name)
+            .filter(|(_, it)| it.is_file())
+    }
+}
+
+/// Paths need not be UTF-8, which rules out the procfs crate here.
+pub fn code_mappings(directory: &Path) -> io::Result<Vec<CodeMapping>> {
+    let parse = |line: &[u8]| {
+        let mut columns = line.splitn(6, |byte| *byte == b' ');
+        let mut next = || str::from_utf8(columns.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = next()?.split_once('-')?;
+        next().filter(|permissions| permissions.contains('x'))?;
+        let (file_offset, _device, inode) = (hex(next()?)?, next()?, next()?.parse().ok()?);
+        let path = columns.next()?.trim_ascii_start();
+        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        (inode != 0).then_some(CodeMapping {
+            addresses: hex(start)?..hex(end)?,
+            file_offset,
+            inode,
+            path: path.into(),
+        })
+    };
+    Ok(std::fs::read(directory.join("maps"))?
+        .split(|byte| *byte == b'\n')
+        .filter_map(parse)
+        .collect())
+}

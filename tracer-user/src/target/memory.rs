@@ -1,0 +1,68 @@
+//! Reads a process's memory from outside, and names its addresses.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use tracer_abi::MAX_TEXT;
+
+use super::{Image, Process};
+
+#[derive(Default)]
+pub struct AddressSpace {
+    memory: Option<File>,
+    pub images: Vec<Image>,
+}
+
+impl AddressSpace {
+    pub fn new(process: &Process, images: Vec<Image>) -> Self {
+        Self {
+            memory: File::open(process.directory().join("mem")).ok(),
+            images,
+        }
+    }
+
+    pub fn load(&self, address: u64, width: u8) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.memory
+            .as_ref()?
+            .read_exact_at(bytes.get_mut(..width.into())?, address)
+            .ok()?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// Unlike a probe, this can reach a page that was never touched. A constant comes from its
+    /// file, so that it is still there after the process has exited.
+    pub fn string(&self, address: u64) -> Option<Vec<u8>> {
+        if let Some(constant) = self
+            .image(address)
+            .and_then(|(image, at)| image.binary.constant_string(at))
+        {
+            return Some(constant.to_vec());
+        }
+        let mut bytes = vec![0; MAX_TEXT];
+        let len = self
+            .memory
+            .as_ref()?
+            .read_at(&mut bytes, address)
+            .ok()
+            .filter(|len| *len > 0)?;
+        bytes.truncate(memchr::memchr(0, &bytes[..len]).unwrap_or(len));
+        Some(bytes)
+    }
+
+    /// The symbol at `address`; else its binary and offset; else the number.
+    pub fn describe(&self, address: u64) -> String {
+        self.image(address).map_or_else(
+            || format!("{address:#x}"),
+            |(image, at)| image.binary.describe(at),
+        )
+    }
+
+    fn image(&self, address: u64) -> Option<(&Image, u64)> {
+        let mut stated = self
+            .images
+            .iter()
+            .map(|it| (it, address.wrapping_sub(it.load_bias)));
+        stated.find(|(image, at)| image.binary.contains(*at))
+    }
+}
