@@ -58,19 +58,19 @@ pub struct Findings {
 impl Findings {
     pub fn add(&mut self, finding: Finding) {
         match finding {
-            Finding::Detected(profile) => drop(self.profiles.insert(profile)),
+            Finding::Detected(profile) => { self.profiles.insert(profile); }
             Finding::Found(origin) => {
                 self.profiles.insert(origin.profile);
                 self.found.insert(origin);
             }
             Finding::Refused(origin, reason) => {
-                drop(self.refusals.entry(origin).or_default().insert(reason))
+                self.refusals.entry(origin).or_default().insert(reason);
             }
             Finding::UnknownField(origin, field, reason) => drop(
                 self.unknown_fields
                     .insert((origin, field.to_string()), reason),
             ),
-            Finding::UnfollowedTailCall(function) => drop(self.unfollowed.insert(function)),
+            Finding::UnfollowedTailCall(function) => { self.unfollowed.insert(function); }
         }
     }
 

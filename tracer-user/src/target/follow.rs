@@ -92,7 +92,7 @@ impl Follower {
             }
             _ if self.is_letting_go => {}
             Status::Started if is_new && has_own_memory(tid) => {
-                drop(handle(Change::Forked { pid: tid }))
+                handle(Change::Forked { pid: tid });
             }
             Status::Exec => {
                 handle(Change::Replaced { pid: tid });
