@@ -9,6 +9,8 @@
 //!    [`model`].
 //! 2. [`analysis`] pairs and counts the events, and sums the files into a report.
 //! 3. [`render`] prints that report.
+//!
+//! [`analysis::Live`] gives the same report of events that come from elsewhere, as they arrive.
 
 pub mod analysis;
 pub mod cli;

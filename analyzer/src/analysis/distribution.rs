@@ -4,7 +4,7 @@ use std::iter::once;
 
 use hdrhistogram::Histogram;
 
-use super::report::{Bin, Statistics};
+use super::report::{Bin, Instance, Statistics};
 
 const SIGNIFICANT_DIGITS: u8 = 3;
 
@@ -16,13 +16,18 @@ const MOST_BINS: f64 = 16.0;
 /// A bin spans at least this ratio, so that its two ends differ when printed.
 const NARROWEST_BIN: f64 = 1.02;
 
-#[derive(Debug)]
+/// How many of the longest instances are kept.
+const SLOWEST: usize = 5;
+
+#[derive(Clone, Debug)]
 pub struct Distribution {
     count: u64,
     total_ns: u128,
     self_ns: u128,
     min_ns: u64,
     max_ns: u64,
+    /// The longest first.
+    pub slowest: Vec<Instance>,
     unbinned: Vec<u64>,
     histogram: Option<Box<Histogram<u64>>>,
 }
@@ -35,6 +40,7 @@ impl Default for Distribution {
             self_ns: 0,
             min_ns: u64::MAX,
             max_ns: 0,
+            slowest: Vec::new(),
             unbinned: Vec::new(),
             histogram: None,
         }
@@ -43,7 +49,9 @@ impl Default for Distribution {
 
 impl Distribution {
     #[inline]
-    pub fn record(&mut self, duration_ns: u64, self_ns: u64) {
+    pub fn record(&mut self, instance: Instance, self_ns: u64) {
+        let duration_ns = instance.duration_ns;
+        self.rank(instance);
         self.count += 1;
         self.total_ns += u128::from(duration_ns);
         self.self_ns += u128::from(self_ns);
@@ -55,7 +63,18 @@ impl Distribution {
         }
     }
 
+    #[inline]
+    fn rank(&mut self, instance: Instance) {
+        let is_slower = |it: &Instance| it.duration_ns >= instance.duration_ns;
+        if !self.slowest.get(SLOWEST - 1).is_some_and(is_slower) {
+            self.slowest.truncate(SLOWEST - 1);
+            let place = self.slowest.partition_point(is_slower);
+            self.slowest.insert(place, instance);
+        }
+    }
+
     pub fn merge(&mut self, other: Self) {
+        other.slowest.into_iter().for_each(|it| self.rank(it));
         self.count += other.count;
         self.total_ns += other.total_ns;
         self.self_ns += other.self_ns;
@@ -89,6 +108,7 @@ impl Distribution {
             max_ns,
             ..
         } = self;
+        let slowest = std::mem::take(&mut self.slowest);
         let histogram = self.bin();
         let at = |quantile| histogram.value_at_quantile(quantile).clamp(min_ns, max_ns);
         Statistics {
@@ -102,6 +122,7 @@ impl Distribution {
             p999_ns: at(0.999),
             max_ns,
             histogram: bins(histogram, min_ns, max_ns),
+            slowest,
         }
     }
 }

@@ -1,24 +1,16 @@
 //! Pairs the events of tasks and spans into durations, and sets aside those in doubt.
 
-use std::collections::hash_map::Entry;
-
-use foldhash::HashMap;
 use trace_format::Event;
 
-use super::distribution::Distribution;
-use super::nesting::{FrameId, Nesting};
+use super::Options;
+use super::activity::Use;
+use super::followers::{Followers, Stint};
+use super::latencies::Outcomes;
 use super::report::{Metric, Reason};
+use super::roster::RawId;
+use super::tree::BranchId;
 use crate::model::limits::{self, Bounded, Excess};
-use crate::model::{Losses, Name, SourceId};
-
-/// What a histogram is of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Series {
-    pub metric: Metric,
-    pub name: Name,
-    /// Of a span.
-    pub state: Option<Name>,
-}
+use crate::model::{Losses, Name, Recording, SourceId};
 
 /// A task's body or a span. The two are numbered apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,207 +20,236 @@ pub struct IntervalId {
     pub number: u64,
 }
 
-/// A task that has not started.
-#[derive(Debug, Default)]
-struct Waiting {
-    name: Option<Name>,
-    ready_ns: Option<u64>,
+/// What is known of an interval when it begins.
+#[derive(Clone, Copy, Debug)]
+pub struct Interval {
+    pub id: IntervalId,
+    pub name: Name,
+    /// Of a span.
+    pub state: Option<Name>,
+    /// `None` for a span that says nothing of how its worker is used.
+    pub usage: Option<Use>,
+    pub start_ns: u64,
+    pub tid: u32,
+    pub worker: RawId,
+    /// Whether its name and its worker pass the filter.
+    pub is_chosen: bool,
+    /// Whether its start does too.
+    pub is_counted: bool,
 }
 
-#[derive(Debug)]
+impl Interval {
+    /// A task that passes the filter.
+    pub fn new(id: IntervalId, name: Name, worker: RawId, event: &Event<'_>) -> Self {
+        Self {
+            id,
+            name,
+            state: None,
+            usage: Some(Use::Executing),
+            start_ns: event.time_ns,
+            tid: event.source.tid,
+            worker,
+            is_chosen: true,
+            is_counted: true,
+        }
+    }
+}
+
+/// How long an interval ran.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    pub running_ns: u64,
+    pub self_ns: u64,
+    /// Less the tasks and the waits inside it.
+    pub work_ns: u64,
+}
+
+/// A task that has not started.
+#[derive(Clone, Debug, Default)]
+pub struct Waiting {
+    pub name: Option<Name>,
+    pub ready_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
 struct Open {
-    series: Series,
-    start_ns: u64,
+    interval: Interval,
     /// When it last began, was suspended or was resumed.
     changed_ns: u64,
     /// `None` while suspended.
-    frame: Option<FrameId>,
-    running_ns: u64,
-    self_ns: u64,
+    stint: Option<Stint>,
+    branch: Option<BranchId>,
+    times: Times,
     out_of_order: bool,
 }
 
 impl Open {
     /// Ends the current segment, whether it ran or was suspended.
-    fn pause(&mut self, now_ns: u64, nesting: &mut Nesting) {
+    fn pause(&mut self, now_ns: u64, losses: &Losses, followers: &mut Followers) {
         self.out_of_order |= now_ns < self.changed_ns;
-        if let Some(frame) = self.frame.take() {
-            let segment_ns = now_ns.saturating_sub(self.changed_ns);
-            let self_ns = nesting.leave(frame, now_ns).min(segment_ns);
-            self.running_ns = self.running_ns.saturating_add(segment_ns);
-            self.self_ns = self.self_ns.saturating_add(self_ns);
+        if let Some(stint) = self.stint.take() {
+            let more = followers.leave(&self.interval, stint, self.changed_ns..now_ns, losses);
+            let times = &mut self.times;
+            times.running_ns = times.running_ns.saturating_add(more.running_ns);
+            times.self_ns = times.self_ns.saturating_add(more.self_ns);
+            times.work_ns = times.work_ns.saturating_add(more.work_ns);
         }
         self.changed_ns = now_ns;
     }
 }
 
-/// What became of a file's intervals.
-#[derive(Debug)]
-pub struct Outcomes {
-    pub measured: Bounded<(SourceId, Series), Distribution>,
-    pub set_aside: HashMap<(SourceId, Metric, Reason), u64>,
-}
-
-impl Outcomes {
-    fn measure(&mut self, source: SourceId, series: Series, duration_ns: u64, self_ns: u64) {
-        if let Some(entry) = self.measured.entry((source, series)) {
-            entry.or_default().record(duration_ns, self_ns);
-        }
-    }
-
-    fn reject(&mut self, source: SourceId, metric: Metric, reason: Reason) {
-        *self.set_aside.entry((source, metric, reason)).or_default() += 1;
-    }
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Intervals {
     waiting: Bounded<IntervalId, Waiting>,
     open: Bounded<IntervalId, Open>,
-    nesting: Nesting,
-    outcomes: Outcomes,
-}
-
-impl Default for Intervals {
-    fn default() -> Self {
-        Self {
-            waiting: Bounded::new(limits::WAITING_TASKS),
-            open: Bounded::new(limits::OPEN_INTERVALS),
-            nesting: Nesting::default(),
-            outcomes: Outcomes {
-                measured: Bounded::new(limits::HISTOGRAMS),
-                set_aside: HashMap::default(),
-            },
-        }
-    }
+    pub followers: Followers,
+    pub outcomes: Outcomes,
 }
 
 impl Intervals {
-    pub fn submit(&mut self, task: IntervalId, name: Name) {
+    pub fn new(options: &Options, followers: Followers) -> Self {
+        Self {
+            waiting: Bounded::new(limits::WAITING_TASKS),
+            open: Bounded::new(limits::OPEN_INTERVALS),
+            followers,
+            outcomes: Outcomes::new(options.group_by),
+        }
+    }
+
+    pub fn submit(&mut self, task: IntervalId, name: Option<Name>) {
+        let before = self.waiting.count();
         if let Some(entry) = self.waiting.entry(task) {
-            entry.or_default().name = Some(name);
-        }
-    }
-
-    pub fn ready(&mut self, task: IntervalId, now_ns: u64) {
-        // A suspended task may pass through a queue again.
-        if self.open.get(&task).is_none()
-            && let Some(entry) = self.waiting.entry(task)
-        {
-            entry.or_default().ready_ns.get_or_insert(now_ns);
-        }
-    }
-
-    /// Forgets a task that had no body to start.
-    pub fn retire(&mut self, task: IntervalId) {
-        self.waiting.remove(&task);
-    }
-
-    /// Ends a task's wait and begins its execution. Returns the name that it goes by.
-    pub fn start(
-        &mut self,
-        task: IntervalId,
-        name: Option<Name>,
-        event: &Event<'_>,
-        losses: &Losses,
-    ) -> Name {
-        let waiting = self.waiting.remove(&task).unwrap_or_default();
-        let name = name.or(waiting.name).unwrap_or(Name::UNNAMED);
-        let wait_ns = match waiting.ready_ns {
-            None => Err(Reason::NoReady),
-            Some(ready_ns) if losses.any_since(ready_ns) => Err(Reason::InGap),
-            Some(ready_ns) => (event.time_ns.checked_sub(ready_ns)).ok_or(Reason::OutOfOrder),
-        };
-        let (metric, state) = (Metric::QueueWait, None);
-        let series = Series {
-            metric,
-            name,
-            state,
-        };
-        match wait_ns {
-            Ok(wait_ns) => self.outcomes.measure(task.source, series, wait_ns, wait_ns),
-            Err(reason) => self.outcomes.reject(task.source, metric, reason),
-        }
-        self.begin(task, name, state, event);
-        name
-    }
-
-    pub fn begin(&mut self, id: IntervalId, name: Name, state: Option<Name>, event: &Event<'_>) {
-        let Some(entry) = self.open.entry(id) else {
-            return;
-        };
-        let metric = id.metric;
-        let open = Open {
-            series: Series {
-                metric,
-                name,
-                state,
-            },
-            start_ns: event.time_ns,
-            changed_ns: event.time_ns,
-            frame: Some(self.nesting.enter(event.source, event.time_ns)),
-            running_ns: 0,
-            self_ns: 0,
-            out_of_order: false,
-        };
-        match entry {
-            Entry::Vacant(entry) => _ = entry.insert(open),
-            Entry::Occupied(mut entry) => {
-                let unended = entry.insert(open);
-                self.abandon(id, unended, Reason::NoEnd, event.time_ns);
+            entry.or_default().name = name;
+            if self.waiting.count() > before {
+                self.followers.activity.submit();
             }
         }
     }
 
-    pub fn suspend(&mut self, task: IntervalId, now_ns: u64) {
-        if let Some(open) = self.open.get_mut(&task) {
-            open.out_of_order |= open.frame.is_none();
-            open.pause(now_ns, &mut self.nesting);
+    pub fn ready(&mut self, task: IntervalId, now_ns: u64) {
+        let before = self.waiting.count();
+        // A suspended task may pass through a queue again.
+        if self.open.get(&task).is_none()
+            && let Some(entry) = self.waiting.entry(task)
+            && let first @ None = &mut entry.or_default().ready_ns
+        {
+            *first = Some(now_ns);
+            let was_submitted = self.waiting.count() == before;
+            self.followers.activity.enqueue(task.source, was_submitted);
         }
     }
 
-    pub fn resume(&mut self, task: IntervalId, event: &Event<'_>) {
-        if let Some(open) = self.open.get_mut(&task) {
-            open.out_of_order |= open.frame.is_some();
-            open.pause(event.time_ns, &mut self.nesting);
-            open.frame = Some(self.nesting.enter(event.source, event.time_ns));
+    /// Ends the wait of a task that starts, or that had no body to start.
+    pub fn dequeue(&mut self, task: IntervalId) -> Waiting {
+        let waiting = self.waiting.remove(&task);
+        if let Some(waiting) = &waiting {
+            (self.followers.activity).dequeue(task.source, waiting.ready_ns.is_some());
+        }
+        waiting.unwrap_or_default()
+    }
+
+    pub fn begin(&mut self, interval: Interval, event: &Event<'_>) {
+        if let Some(unended) = self.open.remove(&interval.id) {
+            self.abandon(unended, Reason::NoEnd, event.time_ns);
+        }
+        if let Some(entry) = self.open.entry(interval.id) {
+            let mut branch = None;
+            let stint = self
+                .followers
+                .enter(&interval, interval.worker, event, &mut branch);
+            entry.insert_entry(Open {
+                interval,
+                changed_ns: event.time_ns,
+                stint: Some(stint),
+                branch,
+                times: Times::default(),
+                out_of_order: false,
+            });
         }
     }
 
-    pub fn end(&mut self, id: IntervalId, now_ns: u64, losses: &Losses) {
-        let outcomes = &mut self.outcomes;
+    pub fn suspend(&mut self, task: IntervalId, now_ns: u64, losses: &Losses) {
+        if let Some(open) = self.open.get_mut(&task) {
+            open.out_of_order |= open.stint.is_none();
+            open.pause(now_ns, losses, &mut self.followers);
+        }
+    }
+
+    pub fn resume(&mut self, task: IntervalId, worker: RawId, event: &Event<'_>, losses: &Losses) {
+        if let Some(open) = self.open.get_mut(&task) {
+            open.out_of_order |= open.stint.is_some();
+            open.pause(event.time_ns, losses, &mut self.followers);
+            open.stint =
+                Some((self.followers).enter(&open.interval, worker, event, &mut open.branch));
+        }
+    }
+
+    /// `is_stray_counted` says whether the event passes the filter, should it have no beginning.
+    pub fn end(
+        &mut self,
+        id: IntervalId,
+        now_ns: u64,
+        losses: &Losses,
+        is_stray_counted: impl Fn() -> bool,
+    ) {
         let Some(mut open) = self.open.remove(&id) else {
-            return outcomes.reject(id.source, id.metric, Reason::NoStart);
+            if is_stray_counted() {
+                self.outcomes.reject(id.source, id.metric, Reason::NoStart);
+            }
+            return;
         };
-        open.pause(now_ns, &mut self.nesting);
-        if losses.any_since(open.start_ns) {
-            outcomes.reject(id.source, id.metric, Reason::InGap);
+        open.pause(now_ns, losses, &mut self.followers);
+        let verdict = if losses.any_since(open.interval.start_ns) {
+            Err(Reason::InGap)
         } else if open.out_of_order {
-            outcomes.reject(id.source, id.metric, Reason::OutOfOrder);
+            Err(Reason::OutOfOrder)
         } else {
-            outcomes.measure(id.source, open.series, open.running_ns, open.self_ns);
-        }
+            Ok(open.times)
+        };
+        self.conclude(&open, verdict);
     }
 
-    pub fn unwind(&mut self, span: IntervalId, now_ns: u64) {
+    pub fn unwind(&mut self, span: IntervalId, now_ns: u64, is_stray_counted: impl Fn() -> bool) {
         match self.open.remove(&span) {
-            Some(open) => self.abandon(span, open, Reason::Unwound, now_ns),
-            None => (self.outcomes).reject(span.source, span.metric, Reason::Unwound),
+            Some(open) => self.abandon(open, Reason::Unwound, now_ns),
+            None if is_stray_counted() => {
+                (self.outcomes).reject(span.source, span.metric, Reason::Unwound);
+            }
+            None => {}
         }
     }
 
-    fn abandon(&mut self, id: IntervalId, open: Open, reason: Reason, now_ns: u64) {
-        if let Some(frame) = open.frame {
-            self.nesting.abandon(frame, now_ns);
+    fn abandon(&mut self, mut open: Open, reason: Reason, now_ns: u64) {
+        if let Some(stint) = open.stint.take() {
+            self.followers.abandon(&open.interval, stint, now_ns);
         }
-        self.outcomes.reject(id.source, id.metric, reason);
+        self.conclude(&open, Err(reason));
     }
 
-    pub fn finish(mut self, excess: &mut Excess) -> Outcomes {
+    #[inline]
+    fn conclude(&mut self, open: &Open, verdict: Result<Times, Reason>) {
+        let interval = &open.interval;
+        if interval.is_counted {
+            match verdict {
+                Ok(times) => self.outcomes.run(interval, times),
+                Err(reason) => {
+                    (self.outcomes).reject(interval.id.source, interval.id.metric, reason);
+                }
+            }
+            self.followers.conclude(interval, open.branch, verdict.ok());
+        }
+    }
+
+    /// What was still running has kept its worker busy until the end, but has no duration.
+    pub fn finish(mut self, recording: &Recording, excess: &mut Excess) -> (Outcomes, Followers) {
         excess.add(self.waiting.excess());
-        for (id, _) in self.open.finish(excess) {
-            self.outcomes.reject(id.source, id.metric, Reason::NoEnd);
+        let (end_ns, losses) = (recording.end_ns(), &recording.losses);
+        self.followers.activity.tick(end_ns, losses);
+        let unended = std::mem::replace(&mut self.open, Bounded::new(limits::OPEN_INTERVALS));
+        for (_, mut open) in unended.finish(excess) {
+            open.pause(end_ns, losses, &mut self.followers);
+            self.conclude(&open, Err(Reason::NoEnd));
         }
-        self.outcomes
+        (self.outcomes, self.followers)
     }
 }

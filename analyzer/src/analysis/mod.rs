@@ -1,33 +1,76 @@
 //! Pairs and counts events, and sums files into a [`Report`].
 //!
 //! Definitions may come last, so a file is first tallied by its raw ids (`tally`). At its end, its
-//! definitions say what those ids mean and which counts can be trusted (`totals`).
+//! definitions say what those ids mean and which counts can be trusted (`file`, `totals`). After
+//! the last file, ids and times are put on one scale, and `findings` judges the result.
 
+mod activity;
+mod copies;
+pub mod diff;
 mod distribution;
+mod file;
+mod findings;
+mod followers;
+mod gauges;
+mod graph;
 mod intervals;
+mod latencies;
+mod live;
 mod nesting;
+mod overhead;
 mod quality;
 pub mod report;
 mod roster;
 mod tally;
+mod timeline;
 mod totals;
+mod tree;
+mod utilisation;
 
 use std::path::PathBuf;
 
-use crate::ingest::{self, ReadError};
+use indicatif::ProgressBar;
+
+pub use latencies::GroupBy;
+pub use live::Live;
+pub use tree::TreeShape;
+
+use crate::ingest::{self, ReadError, Survey};
+use crate::model::limits::Limit;
+use crate::model::{Filter, Names, Scope};
 use report::Report;
 use tally::Tally;
 use totals::Totals;
 
-pub fn analyze(paths: &[PathBuf]) -> Result<Report, ReadError> {
-    let mut totals = Totals::default();
-    for path in paths {
-        let mut tally = Tally::default();
-        let recording = ingest::read(path, |event, losses| {
+/// What to look at, and which of the costlier analyses to run.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub filter: Filter,
+    pub group_by: Option<GroupBy>,
+    /// Finds the critical path of a graph up to this size.
+    pub graph: Option<Limit>,
+    pub tree: Option<TreeShape>,
+    pub over_time: bool,
+    pub timeline: bool,
+}
+
+pub fn analyze(
+    paths: &[PathBuf],
+    options: Options,
+    progress: &ProgressBar,
+) -> anyhow::Result<Report> {
+    let scopes = match options.filter.is_active() {
+        true => Survey::of(paths, &options.filter, progress)?.scopes,
+        false => vec![Scope::default(); paths.len()],
+    };
+    let mut totals = Totals::new(options.clone(), Names::new(&options.filter));
+    for (path, scope) in paths.iter().zip(scopes) {
+        let mut tally = Tally::new(&options, scope, paths.len());
+        let recording = ingest::read(path, progress, |event, losses| {
             tally.add(event, losses, &mut totals.names);
             Ok::<_, ReadError>(())
         })?;
-        totals.add(&recording, tally);
+        totals.add(recording, tally);
     }
     Ok(totals.into_report())
 }

@@ -6,37 +6,69 @@ use foldhash::HashMap;
 use slab::Slab;
 use trace_format::Source;
 
+use super::tree::BranchId;
+
 /// An interval's place on a thread.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct FrameId(usize);
+
+/// What a frame hands down to those inside it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Position {
+    pub branch: Option<BranchId>,
+    /// How many of the intervals around it are drawn on the timeline.
+    pub depth: u8,
+}
+
+/// The time of a frame that was left.
+pub struct Spent {
+    pub self_ns: u64,
+    /// In the tasks and the waits inside it.
+    pub lent_ns: u64,
+}
 
 /// A pid and a thread id. Runtimes that share a thread nest in one another.
 type Thread = (u32, u32);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Frame {
     thread: Thread,
     outer: Option<usize>,
     inner: Option<usize>,
     innermost_since_ns: u64,
     self_ns: u64,
+    lent_ns: u64,
+    inside: Position,
 }
 
 impl Frame {
+    fn spent(&self) -> Spent {
+        Spent {
+            self_ns: self.self_ns,
+            lent_ns: self.lent_ns,
+        }
+    }
+
     fn charge(&mut self, now_ns: u64) {
         let elapsed_ns = now_ns.saturating_sub(self.innermost_since_ns);
         self.self_ns = self.self_ns.saturating_add(elapsed_ns);
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Nesting {
     frames: Slab<Frame>,
     innermost: HashMap<Thread, usize>,
 }
 
 impl Nesting {
-    pub fn enter(&mut self, source: Source<'_>, now_ns: u64) -> FrameId {
+    /// `descend` turns the new frame's position into that of the frames inside it.
+    pub fn enter(
+        &mut self,
+        source: Source<'_>,
+        now_ns: u64,
+        descend: impl FnOnce(Position) -> Position,
+    ) -> FrameId {
         let (id, thread) = (self.frames.vacant_key(), (source.pid, source.tid));
         // Thread 0 is no single thread, so nothing nests on it.
         let outer = (source.tid != 0)
@@ -46,7 +78,10 @@ impl Nesting {
             self.frames[outer].charge(now_ns);
             self.frames[outer].inner = Some(id);
         }
+        let position = outer.map(|outer| self.frames[outer].inside);
         FrameId(self.frames.insert(Frame {
+            inside: descend(position.unwrap_or_default()),
+            lent_ns: 0,
             thread,
             outer,
             inner: None,
@@ -55,15 +90,17 @@ impl Nesting {
         }))
     }
 
-    /// Returns the frame's self time.
-    pub fn leave(&mut self, id: FrameId, now_ns: u64) -> u64 {
+    /// `borrowed_ns` is the frame's length, if that is no work of the frames around it.
+    pub fn leave(&mut self, id: FrameId, now_ns: u64, borrowed_ns: Option<u64>) -> Spent {
         let mut frame = self.frames.remove(id.0);
         if let Some(outer) = frame.outer {
-            self.frames[outer].inner = frame.inner;
+            let outer = &mut self.frames[outer];
+            outer.inner = frame.inner;
+            outer.lent_ns = (outer.lent_ns).saturating_add(borrowed_ns.unwrap_or(frame.lent_ns));
         }
         if let Some(inner) = frame.inner {
             self.frames[inner].outer = frame.outer;
-            return frame.self_ns;
+            return frame.spent();
         }
         if let Some(outer) = frame.outer {
             self.frames[outer].innermost_since_ns = now_ns;
@@ -72,13 +109,13 @@ impl Nesting {
             self.innermost.remove(&frame.thread);
         }
         frame.charge(now_ns);
-        frame.self_ns
+        frame.spent()
     }
 
     /// Leaves a frame whose end is unknown. Its time stays with the frame around it.
     pub fn abandon(&mut self, id: FrameId, now_ns: u64) {
         let outer = self.frames[id.0].outer;
-        let self_ns = self.leave(id, now_ns);
+        let self_ns = self.leave(id, now_ns, None).self_ns;
         if let Some(outer) = outer {
             let outer = &mut self.frames[outer];
             outer.self_ns = outer.self_ns.saturating_add(self_ns);

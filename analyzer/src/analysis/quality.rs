@@ -9,7 +9,7 @@ use super::report::{
     BlindSpot, Events, Exit, Process, Quality, Reason, SiteLoss, Trace, unknown_last,
 };
 use crate::model::limits::Excess;
-use crate::model::{Owner, Recording};
+use crate::model::{Filter, Owner, Recording, TimeBase};
 
 /// The subjects that some analysis depends on.
 const SUBJECTS: [&str; 6] = [
@@ -29,7 +29,10 @@ impl Default for Quality {
             not_observable: BTreeSet::new(),
             set_aside: Reason::none_counted(),
             over_limit: Excess::default(),
+            filter: None,
+            time_base: TimeBase::default(),
             traces: Vec::new(),
+            clocks: Vec::new(),
             observers: BTreeMap::new(),
         }
     }
@@ -45,6 +48,7 @@ impl Quality {
             self.events.lost += site.lost;
         }
         self.traces.push(trace);
+        self.clocks.push(recording.clock());
         recording.add_excess_to(&mut self.over_limit);
 
         let runtimes = definitions.iter().filter_map(|it| match it {
@@ -56,36 +60,53 @@ impl Quality {
                 self.check(recording, &owner, subject);
             }
         }
+        // Other subjects are only listed. The critical path speaks for the dependencies.
+        for definition in definitions {
+            if let Definition::Coverage(it) = definition
+                && let Some(reason) = &it.not_observable
+                && it.subject != subject::DEPENDENCIES
+            {
+                let owner = recording.owner(it.pid, &it.runtime);
+                self.add_blind_spot(&owner, &it.subject, reason.clone());
+            }
+        }
     }
 
     /// Whether `owner` observed `subject` in this file. Either answer goes on record.
     pub(super) fn check(&mut self, file: &Recording, owner: &Owner, subject: &'static str) -> bool {
-        let reason = match file.coverage(owner, subject) {
-            Some(coverage) => coverage.not_observable.clone(),
-            None => Some("the trace lists no probe for this".into()),
-        };
-        let Some(reason) = reason else {
+        let Some(reason) = file.why_unobserved(owner, subject) else {
             let observers = self.observers.entry(subject).or_default();
             observers.insert(owner.clone());
             return true;
         };
+        self.add_blind_spot(owner, subject, reason);
+        false
+    }
+
+    fn add_blind_spot(&mut self, owner: &Owner, subject: &str, reason: String) {
         self.not_observable.insert(BlindSpot {
-            subject,
+            subject: subject.into(),
             reason,
             host: owner.host.clone(),
             pid: Some(owner.pid),
             runtime: Some(owner.runtime.clone()),
         });
-        false
     }
 
-    /// After the last file, gives a reason for each subject of which no runtime spoke.
-    pub fn explain_unobserved(&mut self) {
+    /// After the last file.
+    pub fn finish(&mut self, filter: &Filter) {
+        self.filter = filter.is_active().then(|| filter.clone());
+        self.time_base = TimeBase::of(&self.clocks);
+        self.explain_unobserved();
+    }
+
+    /// Gives a reason for each subject of which no runtime spoke.
+    fn explain_unobserved(&mut self) {
         for subject in SUBJECTS {
             let is_explained = self.not_observable.iter().any(|it| it.subject == subject);
             if !is_explained && !self.observers.contains_key(subject) {
                 self.not_observable.insert(BlindSpot {
-                    subject,
+                    subject: subject.into(),
                     reason: "the trace names no task runtime".into(),
                     host: None,
                     pid: None,
@@ -107,6 +128,7 @@ fn trace(recording: &Recording, definitions: &[&Definition]) -> Trace {
     Trace {
         path: recording.path.clone(),
         host: run.map(|run| run.host.clone()),
+        cpus: run.map(|run| run.cpus).filter(|&cpus| cpus > 0),
         kernel: run.map(|run| run.kernel.clone()),
         recorder: run.map(|run| run.recorder.clone()),
         start_ns: run.map(|run| run.start_ns),

@@ -3,57 +3,77 @@
 use std::collections::BTreeMap;
 
 use super::report::Identity;
-use super::tally::RawId;
 use crate::model::Owner;
 use crate::model::limits::IMPLAUSIBLE_ID;
 
-/// A worker or a node, by its owner and the owner's own id.
-pub type Member = (Owner, u32);
+/// A worker's or a node's id as an event gave it.
+pub type RawId = Option<u32>;
+
+/// Stands for a member until all are known, and can be given their ids.
+pub type Key = u32;
 
 /// Every member that was defined or mentioned, with its definition `D` if it has one.
-#[derive(Debug)]
-pub struct Roster<D>(BTreeMap<Member, Option<D>>);
+#[derive(Debug, Default)]
+pub struct Roster<D> {
+    keys: BTreeMap<(Owner, u32), Key>,
+    definitions: Vec<Option<D>>,
+}
 
-impl<D> Default for Roster<D> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
+/// The id of each key.
+pub struct Ids(Vec<u32>);
+
+impl Ids {
+    pub fn of(&self, key: Option<Key>) -> Option<u32> {
+        key.map(|key| self.0[key as usize])
     }
 }
 
 impl<D> Roster<D> {
-    pub fn define(&mut self, member: Member, definition: D) {
-        self.0.insert(member, Some(definition));
+    pub fn define(&mut self, owner: Owner, id: u32, definition: D) {
+        let key = self.enrol((owner, id));
+        self.definitions[key as usize] = Some(definition);
+    }
+
+    fn enrol(&mut self, member: (Owner, u32)) -> Key {
+        *self.keys.entry(member).or_insert_with(|| {
+            self.definitions.push(None);
+            self.definitions.len() as Key - 1
+        })
     }
 
     /// The member that an event means, or `None` for an unknown one.
-    pub fn resolve(&mut self, owner: &Owner, id: RawId) -> Option<Member> {
+    pub fn resolve(&mut self, owner: &Owner, id: RawId) -> Option<Key> {
         let member = (owner.clone(), id?);
-        if !self.0.contains_key(&member) {
-            if member.1 >= IMPLAUSIBLE_ID {
-                return None;
-            }
-            self.0.insert(member.clone(), None);
-        }
-        Some(member)
+        (member.1 < IMPLAUSIBLE_ID || self.keys.contains_key(&member)).then(|| self.enrol(member))
+    }
+
+    pub fn definition(&self, key: Option<Key>) -> Option<&D> {
+        self.definitions[key? as usize].as_ref()
     }
 
     /// A lone owner keeps its own ids. Several are numbered from 0, in order.
-    pub fn ids(&self) -> BTreeMap<&Member, u32> {
-        let owners = || self.0.keys().map(|(owner, _)| owner);
+    pub fn ids(&self) -> Ids {
+        let owners = || self.keys.keys().map(|(owner, _)| owner);
         let is_lone = owners().next() == owners().next_back();
-        let numbered = self.0.keys().zip(0..);
-        numbered
-            .map(|(member, position)| (member, if is_lone { member.1 } else { position }))
-            .collect()
+        let mut ids = vec![0; self.keys.len()];
+        for ((&(_, own), &key), position) in self.keys.iter().zip(0..) {
+            ids[key as usize] = if is_lone { own } else { position };
+        }
+        Ids(ids)
+    }
+
+    pub fn find(&self, owner: &Owner, id: RawId) -> Option<Key> {
+        self.keys.get(&(owner.clone(), id?)).copied()
     }
 
     /// Each member in the order of its id. One without a definition is called `noun` and a number.
     pub fn list(&self, noun: &str, name: impl Fn(&D) -> &str) -> Vec<(Identity, Option<&D>)> {
-        let members = self.ids().into_iter().zip(self.0.values());
-        members
-            .map(|(((owner, local_id), id), definition)| {
+        let ids = self.ids();
+        (self.keys.iter())
+            .map(|((owner, local_id), &key)| {
+                let definition = self.definition(Some(key));
                 let identity = Identity {
-                    id,
+                    id: ids.0[key as usize],
                     owner: owner.clone(),
                     local_id: *local_id,
                     name: match definition {
@@ -61,7 +81,7 @@ impl<D> Roster<D> {
                         None => format!("{noun} {local_id}"),
                     },
                 };
-                (identity, definition.as_ref())
+                (identity, definition)
             })
             .collect()
     }

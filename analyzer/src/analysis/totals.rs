@@ -5,166 +5,159 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use trace_format::Definition;
-use trace_format::definition::{self, subject};
+use trace_format::definition::subject;
 
-use super::distribution::Distribution;
-use super::intervals::{Outcomes, Series};
+use super::file::{File, Members};
+use super::latencies::Latencies;
 use super::report::*;
-use super::roster::{Member, Roster};
+use super::roster::{Ids, Key};
 use super::tally::{Links, Tally};
-use crate::model::{Name, Names, Owner, Recording, SourceId, Sources};
+use super::{Options, copies, findings, gauges, graph, overhead, timeline, tree, utilisation};
+use crate::model::{Name, Names, Owner, Recording};
 
-type Matrix = BTreeMap<(Option<Member>, Option<Member>), Volume>;
+type Matrix = BTreeMap<(Option<Key>, Option<Key>), Volume>;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Totals {
     pub names: Names,
+    options: Options,
     quality: Quality,
-    workers: Roster<definition::Worker>,
-    nodes: Roster<definition::Node>,
-    latency: HashMap<Series, Distribution>,
-    starts: BTreeMap<(String, Option<Member>), u64>,
+    members: Members,
+    latencies: Latencies,
+    starts: BTreeMap<(String, Option<Key>), u64>,
+    /// For each name, the tasks started and those stolen, where steals were observed.
+    stolen: BTreeMap<String, (u64, u64)>,
+    has_anonymous_steals: bool,
     steals: Matrix,
-    copies: Matrix,
+    copies: copies::Totals,
     messages: Matrix,
     instants: HashMap<Name, u64>,
     counters: BTreeMap<(String, Owner), Readings>,
-}
-
-/// A file whose definitions are all known.
-struct File<'a> {
-    recording: &'a Recording,
-    sources: &'a Sources,
-}
-
-impl File<'_> {
-    fn owner(&self, source: SourceId) -> Owner {
-        let (pid, runtime) = self.sources.get(source);
-        self.recording.owner(pid, runtime)
-    }
-
-    /// The source's owner, if it observed `subject`.
-    fn vouch(
-        &self,
-        source: SourceId,
-        subject: &'static str,
-        quality: &mut Quality,
-    ) -> Option<Owner> {
-        let owner = self.owner(source);
-        quality
-            .check(self.recording, &owner, subject)
-            .then_some(owner)
-    }
-
-    fn add_links<D>(
-        &self,
-        (subject, links): (&'static str, Links),
-        matrix: &mut Matrix,
-        roster: &mut Roster<D>,
-        quality: &mut Quality,
-    ) {
-        for ((source, from, to), volume) in links.finish(&mut quality.over_limit) {
-            if let Some(owner) = self.vouch(source, subject, quality) {
-                let ends = (roster.resolve(&owner, from), roster.resolve(&owner, to));
-                *matrix.entry(ends).or_default() += volume;
-            }
-        }
-    }
+    crews: Vec<utilisation::Crew>,
+    gauges: Vec<gauges::Gauges>,
+    paths: graph::Paths,
+    forest: tree::Forest,
+    drawing: timeline::Drawing,
+    /// The hits and the CPU time of the probes.
+    cost: Option<(u64, u64)>,
 }
 
 impl Totals {
-    pub fn add(&mut self, recording: &Recording, tally: Tally) {
-        let sources = &tally.sources;
-        let file = File { recording, sources };
-        self.add_members(recording);
-        self.quality.add(recording);
-        self.quality.over_limit.add(sources.excess());
-        let outcomes = tally.intervals.finish(&mut self.quality.over_limit);
-        self.add_intervals(&file, outcomes);
+    pub fn new(options: Options, names: Names) -> Self {
+        Self {
+            names,
+            options,
+            quality: Quality::default(),
+            members: Members::default(),
+            latencies: Latencies::default(),
+            starts: BTreeMap::new(),
+            stolen: BTreeMap::new(),
+            has_anonymous_steals: false,
+            steals: Matrix::new(),
+            copies: copies::Totals::default(),
+            messages: Matrix::new(),
+            instants: HashMap::default(),
+            counters: BTreeMap::new(),
+            crews: Vec::new(),
+            gauges: Vec::new(),
+            paths: graph::Paths::default(),
+            forest: tree::Forest::default(),
+            drawing: timeline::Drawing::default(),
+            cost: None,
+        }
+    }
 
-        let (quality, workers) = (&mut self.quality, &mut self.workers);
-        for ((source, name, worker), count) in tally.starts.finish(&mut quality.over_limit) {
-            if let Some(owner) = file.vouch(source, subject::TASKS, quality) {
-                let key = (self.names[name].into(), workers.resolve(&owner, worker));
-                *self.starts.entry(key).or_default() += count;
+    pub fn add(&mut self, mut recording: Recording, tally: Tally) {
+        recording.narrow(&self.options.filter);
+        let (outcomes, followers) = tally
+            .intervals
+            .finish(&recording, &mut self.quality.over_limit);
+        let threads = followers.activity.threads(&tally.sources);
+        let (members, quality) = (&mut self.members, &mut self.quality);
+        let file = &mut File::new(&recording, &tally.sources, threads, members, quality);
+        let (names, options) = (&mut self.names, &self.options);
+
+        for ((source, name, worker), starts) in file.drain(tally.starts) {
+            if let Some(owner) = file.vouch(source, subject::TASKS) {
+                let key = (names[name].into(), file.worker(&owner, worker));
+                *self.starts.entry(key).or_default() += starts.all;
+                if file.vouch(source, subject::STEALS).is_some() {
+                    let (all, stolen) = self.stolen.entry(names[name].into()).or_default();
+                    (*all, *stolen) = (*all + starts.all, *stolen + starts.stolen);
+                }
             }
         }
-        let steals = (subject::STEALS, tally.steals);
-        file.add_links(steals, &mut self.steals, workers, quality);
-        let messages = (subject::MESSAGES, tally.messages);
-        file.add_links(messages, &mut self.messages, workers, quality);
-        let copies = (subject::COPIES, tally.copies);
-        file.add_links(copies, &mut self.copies, &mut self.nodes, quality);
-
-        for (name, count) in tally.instants.finish(&mut quality.over_limit) {
+        self.has_anonymous_steals |= tally.has_anonymous_steals;
+        file.quality.over_limit.add(tally.thefts.excess());
+        add_links(file, subject::STEALS, tally.steals, &mut self.steals);
+        add_links(file, subject::MESSAGES, tally.messages, &mut self.messages);
+        self.copies.add(file, tally.copies);
+        self.latencies.add(file, outcomes, options.group_by, names);
+        for (name, count) in file.drain(tally.instants) {
             *self.instants.entry(name).or_default() += count;
         }
-        for ((source, name), readings) in tally.counters.finish(&mut quality.over_limit) {
-            let key = (self.names[name].into(), file.owner(source));
+        for ((source, name), readings) in file.drain(tally.counters) {
+            let key = (names[name].into(), file.owner(source));
             *self.counters.entry(key).or_default() += readings;
         }
-    }
 
-    fn add_members(&mut self, recording: &Recording) {
-        let definitions = recording.definitions();
-        for definition in &definitions {
-            if let Definition::Node(node) = definition {
-                let owner = recording.owner(node.pid, &node.runtime);
-                self.nodes.define((owner, node.id), node.clone());
-            }
+        let (crews, gauges) = followers.activity.finish(file, &options.filter);
+        self.crews.extend(crews);
+        self.gauges.extend(gauges);
+        if let Some(graph) = followers.graph {
+            self.paths.add(file, graph);
         }
-        for definition in &definitions {
-            if let Definition::Worker(worker) = definition {
-                let owner = recording.owner(worker.pid, &worker.runtime);
-                self.nodes.resolve(&owner, worker.node);
-                self.workers.define((owner, worker.id), worker.clone());
-            }
+        if let (Some(tree), Some(shape)) = (followers.tree, options.tree) {
+            self.forest.add(file, tree, shape);
         }
-    }
-
-    fn add_intervals(&mut self, file: &File<'_>, outcomes: Outcomes) {
-        let quality = &mut self.quality;
-        let is_observed = |source, metric: Metric, quality: &mut Quality| {
-            let subject = metric.subject();
-            subject.is_none_or(|subject| file.vouch(source, subject, quality).is_some())
-        };
-        for ((source, series), durations) in outcomes.measured.finish(&mut quality.over_limit) {
-            if is_observed(source, series.metric, quality) {
-                self.latency.entry(series).or_default().merge(durations);
-            }
+        if let Some(sketch) = followers.sketch {
+            self.drawing.add(file, sketch);
         }
-        for ((source, metric, reason), count) in outcomes.set_aside {
-            if is_observed(source, metric, quality) {
-                *quality.set_aside.entry(reason).or_default() += count;
+        for definition in recording.definitions() {
+            if let Definition::Overhead(it) = definition {
+                let (hits, ns) = self.cost.get_or_insert_default();
+                (*hits, *ns) = (
+                    hits.saturating_add(it.hits),
+                    ns.saturating_add(it.estimated_ns),
+                );
             }
         }
     }
 
     pub fn into_report(mut self) -> Report {
         self.quality.over_limit.add(self.names.excess());
-        self.quality.explain_unobserved();
+        self.quality.finish(&self.options.filter);
 
-        let (worker_ids, node_ids) = (self.workers.ids(), self.nodes.ids());
+        let (worker_ids, node_ids) = (self.members.workers.ids(), self.members.nodes.ids());
         let observed = |subject| self.quality.observers.contains_key(subject);
         let mut task_counts: Vec<_> = (self.starts.iter())
             .map(|((name, worker), &count)| TaskCount {
                 name: name.clone(),
-                worker: worker.as_ref().map(|worker| worker_ids[worker]),
+                worker: worker_ids.of(*worker),
                 count,
             })
             .collect();
         task_counts.sort_by_cached_key(|it| (it.name.clone(), unknown_last(it.worker)));
-        Report {
+        let (base, names) = (&self.quality.time_base, &self.names);
+        let utilisation = utilisation::summarize(&self.crews, base, &worker_ids);
+        let (copy_matrix, copy_links) = self.copies.finish(&node_ids);
+        let knows_stolen = observed(subject::STEALS) && !self.has_anonymous_steals;
+        let mut report = Report {
+            findings: None,
+            overhead: None,
+            short_tasks: Vec::new(),
             tasks: observed(subject::TASKS).then(|| self.starts.values().sum()),
             workers: self.list_workers(&task_counts, &node_ids),
             nodes: self.list_nodes(),
             task_counts: observed(subject::TASKS).then_some(task_counts),
             steals: observed(subject::STEALS).then(|| steals(links(&self.steals, &worker_ids))),
-            copies: observed(subject::COPIES).then(|| traffic(links(&self.copies, &node_ids))),
+            stolen: knows_stolen.then(|| stolen(self.stolen)),
+            copies: observed(subject::COPIES).then(|| traffic(copy_matrix)),
+            copy_links: observed(subject::COPIES).then_some(copy_links),
             messages: observed(subject::MESSAGES)
                 .then(|| traffic(links(&self.messages, &worker_ids))),
-            latency: latency(self.latency, &self.names),
-            instants: instants(self.instants, &self.names),
+            latency: self.latencies.finish(names, base, &worker_ids),
+            instants: instants(self.instants, names),
             counters: (self.counters.into_iter())
                 .map(|((name, owner), readings)| Counter {
                     name,
@@ -172,34 +165,48 @@ impl Totals {
                     readings,
                 })
                 .collect(),
+            critical_path: self.paths.finish(names, utilisation.as_ref()),
+            over_time: gauges::periods(&self.gauges, base, utilisation.as_ref()),
+            utilisation,
+            tree: self.forest.finish(names, &worker_ids),
+            timeline: self.drawing.finish(names, base, &worker_ids),
             quality: self.quality,
-        }
+        };
+        report.overhead = self.cost.map(|cost| overhead::estimate(&report, cost));
+        report.short_tasks = overhead::short_tasks(&report);
+        report.findings = findings::of(&report);
+        report
     }
 
-    fn list_workers(&self, counts: &[TaskCount], node_ids: &BTreeMap<&Member, u32>) -> Vec<Worker> {
+    fn list_workers(&self, counts: &[TaskCount], node_ids: &Ids) -> Vec<Worker> {
         let mut tasks = HashMap::<Option<u32>, u64>::default();
         for count in counts {
             *tasks.entry(count.worker).or_default() += count.count;
         }
         let nobody = BTreeSet::new();
         let observers = (self.quality.observers.get(subject::TASKS)).unwrap_or(&nobody);
-        let workers = self.workers.list("worker", |it| &it.name).into_iter();
+        let workers = self
+            .members
+            .workers
+            .list("worker", |it| &it.name)
+            .into_iter();
         workers
             .map(|(identity, definition)| Worker {
                 kind: definition.and_then(|it| it.kind.clone()),
                 device: definition.and_then(|it| it.device),
                 node: definition
-                    .and_then(|it| node_ids.get(&(identity.owner.clone(), it.node?)).copied()),
+                    .and_then(|it| node_ids.of(self.members.nodes.find(&identity.owner, it.node))),
                 cpu: definition.and_then(|it| it.cpu),
-                tasks: (observers.contains(&identity.owner))
-                    .then(|| tasks.get(&Some(identity.id)).copied().unwrap_or(0)),
+                tasks: (observers.contains(&identity.owner)
+                    && self.options.filter.has_worker(Some(identity.local_id)))
+                .then(|| tasks.get(&Some(identity.id)).copied().unwrap_or(0)),
                 identity,
             })
             .collect()
     }
 
     fn list_nodes(&self) -> Vec<Node> {
-        let nodes = self.nodes.list("node", |it| &it.name).into_iter();
+        let nodes = self.members.nodes.list("node", |it| &it.name).into_iter();
         nodes
             .map(|(identity, definition)| Node {
                 identity,
@@ -210,12 +217,20 @@ impl Totals {
     }
 }
 
-fn links(matrix: &Matrix, ids: &BTreeMap<&Member, u32>) -> Vec<Link> {
-    let id = |member: &Option<Member>| member.as_ref().map(|member| ids[member]);
+fn add_links(file: &mut File<'_>, subject: &'static str, links: Links, matrix: &mut Matrix) {
+    for ((source, from, to), volume) in file.drain(links) {
+        if let Some(owner) = file.vouch(source, subject) {
+            let ends = (file.peer(&owner, from), file.peer(&owner, to));
+            *matrix.entry(ends).or_default() += volume;
+        }
+    }
+}
+
+fn links(matrix: &Matrix, ids: &Ids) -> Vec<Link> {
     let mut links: Vec<_> = (matrix.iter())
         .map(|((src, dst), &volume)| Link {
-            src: id(src),
-            dst: id(dst),
+            src: ids.of(*src),
+            dst: ids.of(*dst),
             volume,
         })
         .collect();
@@ -242,20 +257,17 @@ fn traffic(matrix: Vec<Link>) -> Traffic {
     Traffic { volume, matrix }
 }
 
-/// By metric, with the largest total first.
-fn latency(all: HashMap<Series, Distribution>, names: &Names) -> Vec<Latency> {
+/// The most stolen first.
+fn stolen(all: BTreeMap<String, (u64, u64)>) -> Vec<Stolen> {
     let mut rows: Vec<_> = (all.into_iter())
-        .map(|(series, durations)| Latency {
-            metric: series.metric,
-            name: names[series.name].into(),
-            state: series.state.map(|state| names[state].into()),
-            statistics: durations.into_statistics(),
+        .map(|(name, (tasks, stolen))| Stolen {
+            name,
+            tasks,
+            stolen,
+            share: stolen as f64 / tasks as f64,
         })
         .collect();
-    rows.sort_by_cached_key(|row| {
-        let total = Reverse(row.statistics.total_ns);
-        (row.metric, total, row.name.clone(), row.state.clone())
-    });
+    rows.sort_by_key(|row| Reverse(row.stolen));
     rows
 }
 

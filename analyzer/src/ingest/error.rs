@@ -20,6 +20,15 @@ impl ReadError {
         let explanation = explain(&cause, &shlex::try_quote(&path).unwrap_or_default());
         Self { path, explanation }
     }
+
+    pub(super) fn not_repeatable(path: &Path) -> Self {
+        Self {
+            path: path.display().to_string(),
+            explanation: "filtering and merging read a trace twice, which a pipe does not allow. \
+                          Save it to a file first"
+                .into(),
+        }
+    }
 }
 
 fn explain(cause: &OpenError, quoted_path: &str) -> String {

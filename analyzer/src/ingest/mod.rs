@@ -1,25 +1,29 @@
 //! Streams a trace file.
 
 mod error;
+mod survey;
 
 use std::fs::File;
 use std::path::Path;
 
+use indicatif::ProgressBar;
 use trace_format::{Damage, DamageKind, Event, EventChunk, Item, Malformed, OpenError, Reader};
 
 pub use error::ReadError;
+pub use survey::Survey;
 
 use crate::model::{Losses, Recording};
 
 /// Shows `visit` each event in order, with the losses so far, and returns all else in the file.
 pub fn read<E: From<ReadError>>(
     path: &Path,
+    progress: &ProgressBar,
     mut visit: impl FnMut(&Event<'_>, &Losses) -> Result<(), E>,
 ) -> Result<Recording, E> {
     let failed = |cause: OpenError| ReadError::new(path, cause);
     let file = File::open(path).map_err(|cause| failed(cause.into()))?;
     let mut recording = Recording::new(path);
-    for item in Reader::new(file).map_err(failed)? {
+    for item in Reader::new(progress.wrap_read(file)).map_err(failed)? {
         match item.map_err(|cause| failed(cause.into()))? {
             Item::Definitions(all) => all.into_iter().for_each(|it| recording.define(it)),
             Item::Events(chunk) => match read_chunk(&chunk, &mut recording, &mut visit) {

@@ -24,6 +24,11 @@ pub const WAITING_TASKS: Limit = limit("waiting_tasks", 1 << 23);
 pub const OPEN_INTERVALS: Limit = limit("open_intervals", 1 << 20);
 pub const HISTOGRAMS: Limit = limit("histograms", 1 << 18);
 pub const TABLE_ROWS: Limit = limit("table_rows", 1 << 20);
+pub const GRAPH: Limit = limit("graph", 1 << 28);
+pub const TIMELINE_LANES: Limit = limit("timeline_lanes", 1 << 15);
+
+/// The tasks and edges of a graph that is only a part of a report, and must stay small.
+pub const BRIEF_GRAPH: Limit = limit("graph", 1 << 21);
 
 /// How many gaps, and how many damaged stretches, a file lists. All of them are counted.
 pub const LISTED: usize = 1000;
@@ -44,7 +49,7 @@ impl Excess {
 }
 
 /// A map that refuses new keys once it is full, and counts the refusals.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bounded<K, V> {
     map: HashMap<K, V>,
     limit: Limit,
@@ -93,6 +98,18 @@ impl<K: Hash + Eq, V> Bounded<K, V> {
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
         self.map.remove(key)
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) {
+        self.map.retain(|_, value| keep(value));
+    }
+
+    pub fn count(&self) -> usize {
+        self.map.len()
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.map.values_mut()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {

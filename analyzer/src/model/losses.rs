@@ -42,7 +42,7 @@ pub struct Gap {
     pub until_ns: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Losses {
     pub by_site: Bounded<Option<u32>, Sum>,
     /// The first [`limits::LISTED`]. Gaps that overlap are one.
@@ -69,7 +69,13 @@ impl Losses {
     /// every gap seen has begun by now, and only the latest end matters.
     #[inline]
     pub fn any_since(&self, start_ns: u64) -> bool {
-        self.last_gap_until_ns.max(self.last_damage_ns) >= Some(start_ns)
+        self.latest_ns() >= Some(start_ns)
+    }
+
+    /// The last moment at which events are known to be missing.
+    #[inline]
+    pub fn latest_ns(&self) -> Option<u64> {
+        self.last_gap_until_ns.max(self.last_damage_ns)
     }
 
     pub(super) fn add(&mut self, mut gap: Gap, site: Option<u32>, count: Option<u64>) {

@@ -1,12 +1,18 @@
 //! What a trace says of itself, and the bounded tables in which analyses keep their state.
 
+mod filter;
 pub mod limits;
 mod losses;
 mod names;
 mod recording;
 mod sources;
+mod threads;
+mod time_base;
 
+pub use filter::{Filter, Scope};
 pub use losses::{Gap, Losses, Sum};
 pub use names::{Name, Names};
 pub use recording::Recording;
 pub use sources::{Owner, SourceId, Sources};
+pub use threads::Threads;
+pub use time_base::{Alignment, FileClock, TimeBase};

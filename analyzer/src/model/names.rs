@@ -1,10 +1,11 @@
 //! Numbers the names of tasks, spans, instants and counters, so that no event allocates.
 
 use std::ops::Index;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Filter;
 use super::limits::{self, Limit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,25 +17,33 @@ impl Name {
     pub const OTHER: Self = Self(1);
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Names {
-    numbers: HashMap<Rc<str>, Name>,
-    texts: Vec<Rc<str>>,
+    numbers: HashMap<Arc<str>, Name>,
+    texts: Vec<Arc<str>>,
+    filter: Filter,
+    selected: Vec<bool>,
     refused: u64,
 }
 
-impl Default for Names {
-    fn default() -> Self {
-        let texts: Vec<Rc<str>> = vec!["(unnamed)".into(), "(other names)".into()];
+impl Names {
+    pub fn new(filter: &Filter) -> Self {
+        let texts: Vec<Arc<str>> = vec!["(unnamed)".into(), "(other names)".into()];
         Self {
             numbers: texts.iter().cloned().zip((0..).map(Name)).collect(),
+            selected: texts.iter().map(|it| filter.has_name(it)).collect(),
+            filter: filter.clone(),
             texts,
             refused: 0,
         }
     }
-}
 
-impl Names {
+    /// Whether the name passes the filter.
+    #[inline]
+    pub fn is_selected(&self, name: Name) -> bool {
+        self.selected[name.0 as usize]
+    }
+
     #[inline]
     pub fn intern(&mut self, text: &str) -> Name {
         match self.numbers.get(text) {
@@ -49,8 +58,9 @@ impl Names {
             self.refused += 1;
             return Name::OTHER;
         }
-        let (name, text) = (Name(self.texts.len() as u32), Rc::from(text));
-        self.texts.push(Rc::clone(&text));
+        let (name, text) = (Name(self.texts.len() as u32), Arc::from(text));
+        self.selected.push(self.filter.has_name(&text));
+        self.texts.push(Arc::clone(&text));
         self.numbers.insert(text, name);
         name
     }

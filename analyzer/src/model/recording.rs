@@ -7,9 +7,9 @@ use trace_format::definition::{Coverage, End, Key, Run};
 use trace_format::{Definition, Event, Kind};
 
 use super::limits::{self, Bounded, Excess};
-use super::{Gap, Losses, Owner};
+use super::{FileClock, Filter, Gap, Losses, Owner};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Recording {
     pub path: String,
     pub run: Option<Run>,
@@ -21,6 +21,9 @@ pub struct Recording {
     pub damage: Vec<String>,
     pub damage_count: u64,
     definitions: Bounded<Key, Definition>,
+    /// The least and the greatest lead of the real-time clock over the monotonic one.
+    lead_ns: Option<(i128, i128)>,
+    first_ns: Option<u64>,
     latest_ns: Option<u64>,
 }
 
@@ -35,6 +38,8 @@ impl Recording {
             damage: Vec::new(),
             damage_count: 0,
             definitions: Bounded::new(limits::DEFINITIONS),
+            lead_ns: None,
+            first_ns: None,
             latest_ns: None,
         }
     }
@@ -42,8 +47,11 @@ impl Recording {
     pub fn define(&mut self, definition: Definition) {
         match definition {
             Definition::Run(run) => self.run = Some(run),
-            // These grow with the length of the run, and sums need no common clock.
-            Definition::Clock(_) => {}
+            Definition::Clock(clock) => {
+                let lead = i128::from(clock.realtime_ns) - i128::from(clock.monotonic_ns);
+                let (least, greatest) = self.lead_ns.unwrap_or((lead, lead));
+                self.lead_ns = Some((least.min(lead), greatest.max(lead)));
+            }
             _ => {
                 if let Some(entry) = self.definitions.entry(definition.key()) {
                     entry.insert_entry(definition);
@@ -55,6 +63,7 @@ impl Recording {
     #[inline]
     pub fn count(&mut self, event: &Event<'_>) {
         let from_ns = event.time_ns;
+        self.first_ns.get_or_insert(from_ns);
         self.latest_ns = self.latest_ns.max(Some(from_ns));
         match event.kind {
             Kind::Loss {
@@ -82,6 +91,37 @@ impl Recording {
         all.into_iter().map(|(_, definition)| definition).collect()
     }
 
+    /// Forgets the processes that the filter leaves out. Their workers and nodes stay, so that ids
+    /// do not change with the filter.
+    pub fn narrow(&mut self, filter: &Filter) {
+        self.definitions.retain(|definition| match definition {
+            Definition::Process(it) => filter.has_process(it.pid),
+            Definition::Probes(it) => filter.has_process(it.pid),
+            Definition::Coverage(it) => filter.has_process(it.pid),
+            Definition::Overhead(it) => filter.has_process(it.pid),
+            _ => true,
+        });
+    }
+
+    /// The last moment that was recorded.
+    pub fn end_ns(&self) -> u64 {
+        let end_ns = self.end.as_ref().map(|end| end.time_ns);
+        end_ns.max(self.latest_ns).unwrap_or(0)
+    }
+
+    pub fn clock(&self) -> FileClock {
+        let run = self.run.as_ref();
+        let starts = run.map(|run| run.start_ns).into_iter().chain(self.first_ns);
+        FileClock {
+            boot: run.map(|run| match run.boot_id.is_empty() {
+                true => run.host.clone(),
+                false => run.boot_id.clone(),
+            }),
+            start_ns: starts.min().unwrap_or(0),
+            lead_ns: self.lead_ns,
+        }
+    }
+
     pub fn owner(&self, pid: u32, runtime: &str) -> Owner {
         Owner {
             host: self.run.as_ref().map(|run| run.host.clone()),
@@ -90,7 +130,8 @@ impl Recording {
         }
     }
 
-    pub fn coverage(&self, owner: &Owner, subject: &str) -> Option<&Coverage> {
+    /// `None` if `owner` observed `subject`.
+    pub fn why_unobserved(&self, owner: &Owner, subject: &str) -> Option<String> {
         let wanted = Definition::Coverage(Coverage {
             pid: owner.pid,
             runtime: owner.runtime.clone(),
@@ -98,8 +139,8 @@ impl Recording {
             not_observable: None,
         });
         match self.definitions.get(&wanted.key()) {
-            Some(Definition::Coverage(coverage)) => Some(coverage),
-            _ => None,
+            Some(Definition::Coverage(coverage)) => coverage.not_observable.clone(),
+            _ => Some("the trace lists no probe for this".into()),
         }
     }
 

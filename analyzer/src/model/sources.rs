@@ -15,10 +15,17 @@ pub struct Owner {
 }
 
 /// A runtime in a process, within one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId(u32);
 
-#[derive(Debug, Default)]
+impl SourceId {
+    /// Sources are numbered from 0, as they appear.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Sources {
     by_pid: HashMap<u32, Vec<SourceId>>,
     sources: Vec<(u32, String)>,
@@ -44,6 +51,10 @@ impl Sources {
         self.sources.push((source.pid, source.runtime.into()));
         self.by_pid.entry(source.pid).or_default().push(id);
         Some(id)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = SourceId> {
+        (0..self.sources.len() as u32).map(SourceId)
     }
 
     /// The pid and the runtime.

@@ -7,13 +7,18 @@ use std::path::Path;
 use serde::{Serialize, Serializer};
 use trace_format::{Arg, Event, Kind, printable};
 
-use crate::model::limits::{Bounded, OPEN_INTERVALS};
-use crate::model::{Name, Names, SourceId, Sources};
+use crate::model::limits::{Bounded, OPEN_INTERVALS, WAITING_TASKS};
+use crate::model::{Name, Names, Scope, SourceId, Sources};
 
 /// Prints the events of one file.
 pub struct Dump {
     file: String,
     as_json: bool,
+    scope: Scope,
+    /// What puts its times on the clock of the first file.
+    shift_ns: i128,
+    /// Those whose name passes the filter, if it names any.
+    chosen_tasks: Bounded<(SourceId, u64), ()>,
     sources: Sources,
     names: Names,
     /// So that the end of a span can be named too.
@@ -22,7 +27,7 @@ pub struct Dump {
 
 #[derive(Serialize)]
 struct Line<'a> {
-    time_ns: u64,
+    time_ns: i128,
     pid: u32,
     tid: u32,
     name: &'a str,
@@ -35,18 +40,30 @@ struct Line<'a> {
 }
 
 impl Dump {
-    pub fn new(path: &Path, as_json: bool) -> Self {
+    pub fn new(path: &Path, as_json: bool, scope: Scope, shift_ns: i128) -> Self {
         Self {
             file: path.display().to_string(),
             as_json,
             sources: Sources::default(),
-            names: Names::default(),
+            names: Names::new(&scope.filter),
+            scope,
+            shift_ns,
+            chosen_tasks: Bounded::new(WAITING_TASKS),
             open_spans: Bounded::new(OPEN_INTERVALS),
         }
     }
 
+    /// A moment of this file, as it is printed.
+    pub fn shifted(&self, time_ns: u64) -> i128 {
+        i128::from(time_ns) + self.shift_ns
+    }
+
+    /// Prints nothing if the filter leaves the event out.
     pub fn event(&mut self, event: &Event<'_>, out: &mut impl Write) -> io::Result<()> {
         let ended_span = self.track_span(event);
+        if !(self.is_named(event, ended_span) && self.is_placed(event)) {
+            return Ok(());
+        }
         let name = match event.kind {
             Kind::Instant { name, .. }
             | Kind::Counter { name, .. }
@@ -55,7 +72,7 @@ impl Dump {
         };
         with_fields(event.kind, |fields| {
             let line = Line {
-                time_ns: event.time_ns,
+                time_ns: self.shifted(event.time_ns),
                 pid: event.source.pid,
                 tid: event.source.tid,
                 name: name.unwrap_or(event.kind.name()),
@@ -77,6 +94,71 @@ impl Dump {
         })
     }
 
+    fn is_placed(&self, event: &Event<'_>) -> bool {
+        let scope = &self.scope;
+        let is_on_worker = match event.kind {
+            // A gap may hide events of any process.
+            Kind::Loss { until_ns, .. } => {
+                return event.time_ns <= scope.until_ns
+                    && until_ns.max(event.time_ns) >= scope.from_ns;
+            }
+            Kind::TaskStart { worker, .. } | Kind::TaskResume { worker, .. } => {
+                scope.has_place(event.source, worker)
+            }
+            Kind::Steal { thief, victim, .. } => scope.has_either(thief, victim),
+            Kind::Message { src, dst, .. } => scope.has_either(src, dst),
+            _ => scope.has_place(event.source, None),
+        };
+        is_on_worker && scope.has_time(event.time_ns) && scope.filter.has_process(event.source.pid)
+    }
+
+    /// A task's events pass from the first one that names it.
+    fn is_named(&mut self, event: &Event<'_>, ended_span: Option<Name>) -> bool {
+        if self.scope.filter.names.is_empty() || matches!(event.kind, Kind::Loss { .. }) {
+            return true;
+        }
+        let Some(source) = self.sources.intern(event.source) else {
+            return false;
+        };
+        let mut is_selected = |name| {
+            let name = self.names.intern(name);
+            self.names.is_selected(name)
+        };
+        let tasks = &mut self.chosen_tasks;
+        match event.kind {
+            Kind::Instant { name, .. }
+            | Kind::Counter { name, .. }
+            | Kind::SpanBegin { name, .. } => is_selected(name),
+            Kind::TaskSubmit {
+                task,
+                name: Some(name),
+                ..
+            }
+            | Kind::TaskStart {
+                task,
+                name: Some(name),
+                ..
+            } => {
+                let is_chosen = is_selected(name);
+                if !is_chosen {
+                    tasks.remove(&(source, task));
+                } else if let Some(entry) = tasks.entry((source, task)) {
+                    entry.or_default();
+                }
+                is_chosen
+            }
+            Kind::TaskEnd { task } => tasks.remove(&(source, task)).is_some(),
+            Kind::TaskReady { task, .. }
+            | Kind::TaskStart { task, .. }
+            | Kind::TaskSuspend { task }
+            | Kind::TaskResume { task, .. }
+            | Kind::Steal {
+                task: Some(task), ..
+            } => tasks.get(&(source, task)).is_some(),
+            _ => ended_span.is_some_and(|name| self.names.is_selected(name)),
+        }
+    }
+
     /// Returns the name of the span that `event` ends, if it is known.
     fn track_span(&mut self, event: &Event<'_>) -> Option<Name> {
         let source = self.sources.intern(event.source)?;
@@ -96,8 +178,12 @@ impl Dump {
 }
 
 fn write_text(line: &Line<'_>, name: Option<&str>, out: &mut impl Write) -> io::Result<()> {
-    let (seconds, ns) = (line.time_ns / 1_000_000_000, line.time_ns % 1_000_000_000);
-    write!(out, "{seconds}.{ns:09} {}/{} ", line.pid, line.tid)?;
+    let (sign, time_ns) = (
+        if line.time_ns < 0 { "-" } else { "" },
+        line.time_ns.unsigned_abs(),
+    );
+    let (seconds, ns) = (time_ns / 1_000_000_000, time_ns % 1_000_000_000);
+    write!(out, "{sign}{seconds}.{ns:09} {}/{} ", line.pid, line.tid)?;
     let runtime = if line.runtime.is_empty() {
         "-"
     } else {

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::Topic;
-use crate::analysis::report::{Latency, Node, Quality, Report, Steals, Traffic, Worker};
+use crate::analysis::diff::Diff;
+use crate::analysis::report::*;
 
 /// Rises only if a key changes its meaning.
 const SCHEMA: u32 = 1;
@@ -29,15 +30,30 @@ struct Excerpt<'a> {
 #[serde(untagged)]
 enum Part<'a> {
     Latency {
+        workers: &'a [Worker],
         latency: &'a [Latency],
     },
     Steals {
         workers: &'a [Worker],
         steals: &'a Option<Steals>,
+        stolen: &'a Option<Vec<Stolen>>,
     },
     Copies {
         nodes: &'a [Node],
         copies: &'a Option<Traffic>,
+        copy_links: &'a Option<Vec<CopyLink>>,
+    },
+    Workers {
+        workers: &'a [Worker],
+        utilisation: &'a Option<Utilisation>,
+        over_time: &'a [Period],
+    },
+    CriticalPath {
+        critical_path: &'a Option<CriticalPath>,
+    },
+    Tree {
+        workers: &'a [Worker],
+        tree: &'a [Branch],
     },
 }
 
@@ -53,14 +69,39 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         steals,
         nodes,
         copies,
+        stolen,
+        copy_links,
+        utilisation,
+        over_time,
+        critical_path,
+        tree,
         ..
     } = report;
     let part = match topic {
-        Topic::Latency => Part::Latency { latency },
-        Topic::Steals => Part::Steals { workers, steals },
-        Topic::Copies => Part::Copies { nodes, copies },
+        Topic::Latency => Part::Latency { workers, latency },
+        Topic::Steals => Part::Steals {
+            workers,
+            steals,
+            stolen,
+        },
+        Topic::Copies => Part::Copies {
+            nodes,
+            copies,
+            copy_links,
+        },
+        Topic::Workers => Part::Workers {
+            workers,
+            utilisation,
+            over_time,
+        },
+        Topic::CriticalPath => Part::CriticalPath { critical_path },
+        Topic::Tree => Part::Tree { workers, tree },
     };
     write(Excerpt { quality, part }, out)
+}
+
+pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
+    write(diff, out)
 }
 
 fn write(content: impl Serialize, out: &mut impl Write) -> io::Result<()> {

@@ -2,10 +2,13 @@
 
 pub mod csv;
 pub mod dump;
+pub mod findings;
+pub mod html;
 pub mod json;
+pub mod labels;
 pub mod notes;
 pub mod text;
-mod units;
+pub mod units;
 
 /// A part of the report that has a command of its own.
 #[derive(Clone, Copy, Debug)]
@@ -13,4 +16,7 @@ pub enum Topic {
     Latency,
     Steals,
     Copies,
+    Workers,
+    CriticalPath,
+    Tree,
 }

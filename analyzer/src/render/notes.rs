@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::units::{counted, duration, number, some_of, sum};
 use crate::analysis::report::{BlindSpot, Quality, Reason, Trace};
-use crate::model::Sum;
+use crate::model::{Alignment, Filter, Sum};
 
 /// How many items of a list a note names. The JSON has them all.
 const NAMED: usize = 4;
@@ -31,7 +31,8 @@ pub fn damage(quality: &Quality) -> impl Iterator<Item = String> {
 }
 
 pub fn all(quality: &Quality) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(quality.filter.as_ref().map(filter));
+    notes.extend(time_base(quality));
     notes.extend(lost_by_purpose(quality));
     for trace in &quality.traces {
         let of_file = [gaps(trace), refused_sites(trace), late_probes(trace)];
@@ -52,6 +53,43 @@ pub fn all(quality: &Quality) -> Vec<String> {
         format!("Over the analyzer's limit on {limit}, and not fully analyzed: {events}")
     }));
     notes
+}
+
+fn filter(filter: &Filter) -> String {
+    let workers = filter
+        .workers
+        .iter()
+        .map(|it| match it.start() == it.end() {
+            true => it.start().to_string(),
+            false => format!("{}-{}", it.start(), it.end()),
+        });
+    let parts = [
+        filter.from_ns.map(|ns| format!("from {}", duration(ns))),
+        filter.until_ns.map(|ns| format!("until {}", duration(ns))),
+        listed("workers", workers),
+        listed("pids", filter.pids.iter().map(u32::to_string)),
+        listed("names", filter.names.iter().cloned()),
+    ];
+    format!(
+        "Only a part is shown: {}",
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
+    )
+}
+
+fn time_base(quality: &Quality) -> Option<String> {
+    let base = &quality.time_base;
+    match (base.alignment, base.uncertainty_ns) {
+        (Alignment::SameClock, _) => None,
+        (Alignment::RealTime, Some(ns)) => Some(format!(
+            "Hosts are aligned by their real-time clocks: to ±{} of drift, plus however far those \
+             clocks disagreed, which no trace shows",
+            duration(ns)
+        )),
+        _ => Some(
+            "The files share no clock, and are aligned at their starts with an unknown error"
+                .into(),
+        ),
+    }
 }
 
 /// Names the first few of `total` items, of which `items` may hold only some.
@@ -125,11 +163,11 @@ fn listed(heading: &str, items: impl Iterator<Item = String>) -> Option<String> 
 fn blind_spots(quality: &Quality) -> Vec<String> {
     let spots: Vec<_> = quality.not_observable.iter().collect();
     let mut subjects = BTreeMap::<_, Vec<_>>::new();
-    for alike in spots.chunk_by(|a, b| (a.subject, &a.reason) == (b.subject, &b.reason)) {
+    for alike in spots.chunk_by(|a, b| (&a.subject, &a.reason) == (&b.subject, &b.reason)) {
         let BlindSpot {
             subject, reason, ..
         } = alike[0];
-        let is_everywhere = !quality.observers.contains_key(subject)
+        let is_everywhere = !quality.observers.contains_key(subject.as_str())
             && spots.iter().filter(|it| it.subject == *subject).count() == alike.len();
         let scope = match is_everywhere {
             true => String::new(),

@@ -1,6 +1,11 @@
 //! Numbers as people read them.
 
+use trace_format::printable;
+
 use crate::model::Sum;
+
+/// A name longer than this loses its middle in a table.
+const LONGEST_NAME: usize = 36;
 
 /// Exact, as in `2,073,600`.
 pub fn number(value: impl Into<u128>) -> String {
@@ -38,8 +43,47 @@ pub fn duration(ns: impl Into<u128>) -> String {
         999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
         _ => (ns as f64 / 1e9, "s"),
     };
+    three_digits(value, unit)
+}
+
+fn three_digits(value: f64, unit: &str) -> String {
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$} {unit}")
+}
+
+/// As in `41%` and `0.3%`. Only the whole is `100%`, and only nothing is `0%`.
+pub fn percent(share: f64) -> String {
+    match share * 100.0 {
+        0.0 => "0%".into(),
+        ..0.05 => "<0.1%".into(),
+        value @ (..9.95 | 99.5..99.95) => format!("{value:.1}%"),
+        99.95..100.0 => ">99.9%".into(),
+        value => format!("{value:.0}%"),
+    }
+}
+
+/// To three significant digits, as in `1.25 GB`.
+pub fn size(bytes: f64) -> String {
+    let (mut value, mut unit) = (bytes, "B");
+    for larger in ["kB", "MB", "GB", "TB"] {
+        if value >= 999.5 {
+            (value, unit) = (value / 1000.0, larger);
+        }
+    }
+    match unit {
+        "B" => format!("{value:.0} B"),
+        _ => three_digits(value, unit),
+    }
+}
+
+pub fn shorten(name: &str) -> String {
+    let characters: Vec<_> = printable(name).chars().collect();
+    if characters.len() <= LONGEST_NAME {
+        return characters.into_iter().collect();
+    }
+    let (head, tail) = (LONGEST_NAME / 2, characters.len() + 1 - LONGEST_NAME / 2);
+    let kept = characters[..head].iter().chain(&['…']);
+    kept.chain(&characters[tail..]).collect()
 }
 
 /// The first `most` items, and how many more there are.

@@ -136,6 +136,99 @@ impl Trace {
             .end(times[2], task)
     }
 
+    /// A numbered task on its worker's own thread.
+    pub fn job(
+        &mut self,
+        task: u64,
+        name: &'static str,
+        worker: u32,
+        times: [u64; 3],
+    ) -> &mut Self {
+        self.thread(100 + worker).ready(times[0], task);
+        let (name, worker) = (Some(name), Some(worker));
+        self.at(times[1], Kind::TaskStart { task, name, worker })
+            .end(times[2], task)
+    }
+
+    /// A whole span, named for its state.
+    pub fn state(&mut self, state: &'static str, times: [u64; 2]) -> &mut Self {
+        self.next_task += 1;
+        let (span, name) = (self.next_task, state);
+        self.at(times[0], Kind::SpanBegin { span, state, name })
+            .at(times[1], Kind::SpanEnd { span })
+    }
+
+    pub fn workers(&mut self, count: u32) -> &mut Self {
+        for id in 0..count {
+            self.define(Definition::Worker(Worker {
+                pid: self.source.pid,
+                runtime: self.source.runtime.into(),
+                id,
+                name: format!("CPU {id}"),
+                kind: Some("CPU".into()),
+                tid: Some(100 + id),
+                ..Worker::default()
+            }));
+        }
+        self
+    }
+
+    pub fn edge(&mut self, time_ns: u64, before: u64, after: u64) -> &mut Self {
+        let implicit = false;
+        self.at(
+            time_ns,
+            Kind::Dependency {
+                before,
+                after,
+                implicit,
+            },
+        )
+    }
+
+    pub fn steal_task(&mut self, time_ns: u64, task: u64, thief: u32, victim: u32) -> &mut Self {
+        let (thief, victim, task) = (Some(thief), Some(victim), Some(task));
+        self.at(
+            time_ns,
+            Kind::Steal {
+                thief,
+                victim,
+                task,
+            },
+        )
+    }
+
+    pub fn copy_at(&mut self, time_ns: u64, nodes: [u32; 2], bytes: u64) -> &mut Self {
+        let ([src, dst], bytes, id) = (nodes.map(Some), Some(bytes), Some(time_ns));
+        self.at(
+            time_ns,
+            Kind::Copy {
+                src,
+                dst,
+                bytes,
+                id,
+            },
+        )
+    }
+
+    /// Feeds the trace to the library as `tracer top` would, up to a moment.
+    pub fn feed(&self, live: &mut analyzer::analysis::Live, times: std::ops::Range<u64>) {
+        self.definitions
+            .iter()
+            .for_each(|it| live.define(it.clone()));
+        let events = self.sorted();
+        (events.iter().filter(|it| times.contains(&it.time_ns))).for_each(|it| live.event(it));
+    }
+
+    fn sorted(&self) -> Vec<Event<'static>> {
+        let mut events = self.events.clone();
+        events.sort_by_key(|event| event.time_ns);
+        events
+    }
+
+    pub fn json(&self, arguments: &str) -> Value {
+        self.run(&format!("{arguments} --format json")).json()
+    }
+
     pub fn begin(&mut self, time_ns: u64, span: u64, name: &'static str) -> &mut Self {
         let state = "function";
         self.at(time_ns, Kind::SpanBegin { span, state, name })
@@ -171,9 +264,7 @@ impl Trace {
 
     /// The file. Its definitions follow its events, which is the hardest order to read.
     pub fn bytes(&self) -> Vec<u8> {
-        let mut events = self.events.clone();
-        events.sort_by_key(|event| event.time_ns);
-        self.chunked(&[&events]).0
+        self.chunked(&[&self.sorted()]).0
     }
 
     /// The file with each event in a chunk of its own, as added, and where those chunks end.
@@ -204,7 +295,7 @@ impl Trace {
     }
 
     pub fn report(&self) -> Value {
-        self.run("report --format json").json()
+        self.json("report")
     }
 }
 

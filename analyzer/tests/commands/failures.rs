@@ -74,6 +74,8 @@ fn a_closed_pipe_ends_quietly() {
         "report --format json",
         "latency --format csv",
         "dump",
+        "workers",
+        "diff tracer.trace tracer.trace",
     ] {
         // Unlike closing a pipe, a shutdown holds even if another test's fork has a copy.
         let (_reader, writer) = UnixStream::pair().unwrap();

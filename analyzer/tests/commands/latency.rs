@@ -156,5 +156,53 @@ fn huge_and_backward_times_are_survived() {
     let csv = run(&[&file], "latency --format csv");
     assert_has(&csv.stdout, "execution,long,,2,36893488147419103230,");
     assert_has(&csv.stderr, "2 out of order");
+    for command in [
+        "report",
+        "workers",
+        "critical-path",
+        "tree",
+        "html",
+        "workers --from 5ns",
+    ] {
+        assert_eq!(run(&[&file], command).status, 0, "{command}");
+    }
     assert_has(&run(&[&file], "latency").stdout, "36893488147 s");
+}
+
+#[test]
+fn groups_and_the_slowest_instances() {
+    let mut trace = Trace::starpu();
+    trace.workers(2).thread(101).state("fetch", [0, 4]);
+    for n in 1..=7 {
+        trace.job(n, "t", n as u32 % 2, [n * 100, n * 100, n * 100 + n]);
+    }
+    let rows = |by: &str, key: &str| {
+        columns(
+            &trace.json(&format!("latency --by {by}"))["latency"],
+            &format!("{key} total_ns"),
+        )
+    };
+    assert_eq!(
+        rows("worker", "worker"),
+        json!([[0, 12], [1, 16], [0, 0], [1, 0], [1, 4]])
+    );
+    assert_eq!(rows("worker-kind", "worker_kind")[0], json!(["CPU", 28]));
+    assert_eq!(rows("process", "host pid")[0], json!(["n1", 42, 28]));
+    assert_has(
+        &trace.run("latency --by worker --format csv").stdout,
+        ",7,CPU 1\n",
+    );
+    assert_eq!(
+        columns(
+            &trace.report()["latency"][0]["slowest"],
+            "duration_ns at_ns worker"
+        ),
+        json!([
+            [7, 700, 1],
+            [6, 600, 0],
+            [5, 500, 1],
+            [4, 400, 0],
+            [3, 300, 1]
+        ])
+    );
 }

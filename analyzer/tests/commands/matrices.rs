@@ -3,7 +3,7 @@
 use serde_json::json;
 use trace_format::Kind;
 
-use crate::builder::{Trace, columns, run};
+use crate::builder::{Trace, assert_has, columns, run};
 
 #[test]
 fn one_runtime_keeps_its_sparse_ids_and_idle_workers() {
@@ -64,8 +64,8 @@ fn bytes_are_exact_or_null() {
     );
     assert_eq!(
         trace.run("copies --format csv").stdout,
-        "src,src_name,dst,dst_name,count,bytes,bytes_at_least\n\
-         0,RAM,1,GPU,2,5000000001,5000000001\n1,GPU,0,RAM,2,,8\n"
+        "src,src_name,dst,dst_name,count,bytes,bytes_at_least,bytes_per_second\n\
+         0,RAM,1,GPU,2,5000000001,5000000001,\n1,GPU,0,RAM,2,,8,\n"
     );
 }
 
@@ -110,4 +110,86 @@ fn hosts_have_their_own_ids_and_files_their_own_pairing() {
     );
     assert_eq!(report["latency"], json!([]));
     assert_eq!(columns(&report["traces"], "host"), json!([["n1"], ["n2"]]));
+}
+
+#[test]
+fn a_message_finds_the_one_process_that_defines_its_end() {
+    let mut trace = Trace::bare("n1");
+    trace
+        .runtime(43, "charm")
+        .coverage("messages", None)
+        .worker(1, "PE 1");
+    trace
+        .runtime(42, "charm")
+        .coverage("messages", None)
+        .worker(0, "PE 0");
+    let (src, dst, bytes, id) = (Some(0), Some(1), Some(64), None);
+    let report = trace
+        .at(
+            0,
+            Kind::Message {
+                src,
+                dst,
+                bytes,
+                id,
+            },
+        )
+        .report();
+    assert_eq!(
+        columns(&report["workers"], "id pid"),
+        json!([[0, 42], [1, 43]])
+    );
+    assert_eq!(
+        columns(&report["messages"]["matrix"], "src dst"),
+        json!([[0, 1]])
+    );
+}
+
+#[test]
+fn a_task_stolen_twice_is_one_stolen_task_and_waits_from_the_last_steal() {
+    let mut trace = Trace::starpu();
+    trace
+        .job(1, "a", 1, [0, 30, 40])
+        .steal_task(10, 1, 2, 0)
+        .steal_task(23, 1, 1, 2);
+    trace.job(2, "a", 0, [0, 5, 9]).job(3, "b", 0, [0, 10, 12]);
+    let report = trace.report();
+    assert_eq!(
+        columns(&report["stolen"], "name tasks stolen share"),
+        json!([["a", 2, 1, 0.5], ["b", 1, 0, 0.0]])
+    );
+    assert_eq!(
+        columns(&report["latency"], "metric name total_ns")[4],
+        json!(["steal_to_start", "a", 7])
+    );
+    assert_eq!(trace.json("steals --name a")["steals"]["total"], 2);
+    assert_eq!(trace.json("steals --name b")["steals"]["total"], 0);
+    assert_eq!(trace.steal(0, 1).report()["stolen"], json!(null));
+}
+
+#[test]
+fn links_have_sizes_and_a_bandwidth_where_copies_end() {
+    let mut trace = Trace::starpu();
+    trace.node(0, "RAM").node(1, "GPU").copy_at(5000, [1, 0], 0);
+    trace
+        .copy_at(0, [0, 1], 1024)
+        .at(500, Kind::CopyEnd { id: 0 });
+    trace
+        .copy_at(1000, [0, 1], 2976)
+        .at(2500, Kind::CopyEnd { id: 1000 });
+    let report = trace.report();
+    let links = &report["copy_links"];
+    assert_eq!(columns(links, "bytes_per_second"), json!([[2e9], [null]]));
+    assert_eq!(
+        columns(&links[0]["sizes"], "min_bytes max_bytes count"),
+        json!([[1024, 2047, 1], [2048, 4095, 1]])
+    );
+    assert_eq!(
+        columns(&report["latency"], "metric name max_ns"),
+        json!([["copy", "RAM → GPU", 1500]])
+    );
+    assert_has(
+        &trace.run("copies").stdout,
+        "RAM → GPU: 2.00 GB/s while copying",
+    );
 }

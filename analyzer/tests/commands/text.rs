@@ -18,7 +18,8 @@ fn cholesky() -> Trace {
             _ => ("gemm", 0, 200_000 + n * n * 50),
         };
         let start = (n + 1) * 1_000_000;
-        trace.task(
+        trace.job(
+            n,
             name,
             worker,
             [start - 1000 * (n + 1), start, start + length],
@@ -66,8 +67,9 @@ fn many_workers_and_names_stay_readable() {
         trace.worker(id, &format!("CPU {id}")).steal(id, 0);
         trace.task(name, id, [start, start + 1, start + 5]);
     }
+    assert!(trace.run("workers").stdout.lines().count() <= 45);
     let report = trace.steal(200, 0).run("report").stdout;
-    assert!(report.lines().count() <= 55, "{report}");
+    assert!(report.lines().count() <= 60, "{report}");
     assert!(report.lines().all(|line| line.chars().count() <= 100));
     assert_has(&report, "CPU 200 / CPU 0              2");
     assert_has(
@@ -89,6 +91,11 @@ fn a_programs_text_stays_text() {
         "latency",
         "steals",
         "dump",
+        "workers",
+        "workers --format csv",
+        "tree",
+        "tree --format csv",
+        "diff tracer.trace tracer.trace",
         "latency --format csv",
     ] {
         let output = trace.run(command);

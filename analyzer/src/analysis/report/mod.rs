@@ -2,16 +2,20 @@
 //!
 //! `None` means not observable or, for the id of a worker or a node, unknown.
 
+mod answers;
 mod provenance;
 mod sums;
+mod views;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use trace_format::definition::subject;
 
+pub use answers::*;
 pub use provenance::*;
 pub use sums::{Readings, Volume};
+pub use views::*;
 
 use crate::model::Owner;
 
@@ -19,6 +23,10 @@ use crate::model::Owner;
 pub struct Report {
     #[serde(flatten)]
     pub quality: Quality,
+    /// `None` when the trace, or the part that was selected, does not allow a judgement.
+    pub findings: Option<Vec<Finding>>,
+    pub overhead: Option<Overhead>,
+    pub short_tasks: Vec<ShortTasks>,
     pub tasks: Option<u64>,
     pub workers: Vec<Worker>,
     pub nodes: Vec<Node>,
@@ -29,6 +37,17 @@ pub struct Report {
     pub steals: Option<Steals>,
     pub copies: Option<Traffic>,
     pub messages: Option<Traffic>,
+    pub stolen: Option<Vec<Stolen>>,
+    pub copy_links: Option<Vec<CopyLink>>,
+    pub utilisation: Option<Utilisation>,
+    pub critical_path: Option<CriticalPath>,
+    /// These three are empty unless they were asked for.
+    #[serde(skip)]
+    pub over_time: Vec<Period>,
+    #[serde(skip)]
+    pub tree: Vec<Branch>,
+    #[serde(skip)]
+    pub timeline: Timeline,
 }
 
 /// Of a worker or a node.
@@ -78,6 +97,8 @@ pub enum Metric {
     Execution,
     QueueWait,
     Span,
+    StealToStart,
+    Copy,
 }
 
 impl Metric {
@@ -87,13 +108,21 @@ impl Metric {
             Self::Execution => Some(subject::EXECUTION),
             Self::QueueWait => Some(subject::QUEUE_WAIT),
             Self::Span => None,
+            Self::StealToStart => Some(subject::STEALS),
+            Self::Copy => Some(subject::COPIES),
         }
     }
 }
 
 impl From<Metric> for &str {
     fn from(metric: Metric) -> Self {
-        metric.subject().unwrap_or("span")
+        match metric {
+            Metric::Execution => "execution",
+            Metric::QueueWait => "queue_wait",
+            Metric::Span => "span",
+            Metric::StealToStart => "steal_to_start",
+            Metric::Copy => "copy",
+        }
     }
 }
 
@@ -123,7 +152,32 @@ pub struct Latency {
     pub name: String,
     pub state: Option<String>,
     #[serde(flatten)]
+    pub group: Option<Group>,
+    #[serde(flatten)]
     pub statistics: Statistics,
+}
+
+/// Whose intervals a row holds, when latencies are grouped.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(untagged)]
+pub enum Group {
+    Worker { worker: Option<u32> },
+    Kind { worker_kind: Option<String> },
+    Process { host: Option<String>, pid: u32 },
+}
+
+/// One interval. Until the report is made, its start and its worker are those of its own file.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Instance {
+    pub duration_ns: u64,
+    pub at_ns: u64,
+    /// Of the task, the span or the copy.
+    pub id: u64,
+    /// An index into `traces`.
+    pub trace: usize,
+    pub pid: u32,
+    pub tid: u32,
+    pub worker: Option<u32>,
 }
 
 #[derive(Debug, Serialize)]
@@ -138,6 +192,7 @@ pub struct Statistics {
     pub p999_ns: u64,
     pub max_ns: u64,
     pub histogram: Vec<Bin>,
+    pub slowest: Vec<Instance>,
 }
 
 /// Both bounds are inclusive.

@@ -8,7 +8,7 @@ use trace_format::definition::Probes;
 use super::Reason;
 use super::sums::as_lost;
 use crate::model::limits::Excess;
-use crate::model::{Gap, Owner, Sum};
+use crate::model::{FileClock, Filter, Gap, Owner, Sum, TimeBase};
 
 #[derive(Debug, Serialize)]
 pub struct Quality {
@@ -17,7 +17,11 @@ pub struct Quality {
     pub not_observable: BTreeSet<BlindSpot>,
     pub set_aside: BTreeMap<Reason, u64>,
     pub over_limit: Excess,
+    pub filter: Option<Filter>,
+    pub time_base: TimeBase,
     pub traces: Vec<Trace>,
+    #[serde(skip)]
+    pub clocks: Vec<FileClock>,
     /// Who observed each subject. One that nobody observed has no entry.
     #[serde(skip)]
     pub observers: BTreeMap<&'static str, BTreeSet<Owner>>,
@@ -33,7 +37,7 @@ pub struct Events {
 /// A subject that a runtime did not observe.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct BlindSpot {
-    pub subject: &'static str,
+    pub subject: String,
     pub reason: String,
     /// These three are `None` when no runtime was traced at all.
     pub host: Option<String>,
@@ -46,6 +50,7 @@ pub struct BlindSpot {
 pub struct Trace {
     pub path: String,
     pub host: Option<String>,
+    pub cpus: Option<u32>,
     pub kernel: Option<String>,
     pub recorder: Option<String>,
     pub start_ns: Option<u64>,

@@ -2,38 +2,45 @@
 
 use std::iter::once;
 
-use super::page::{Page, Table, bar, label, sparkline};
+use super::page::{self, Page, Table, bar, sparkline};
 use crate::analysis::report::{Bin, Latency, Metric, Report};
-use crate::render::units::{duration, number};
+use crate::render::labels::{self, Labels};
+use crate::render::units::{duration, number, shorten};
 
 const BAR_WIDTH: usize = 40;
 
 /// One table for all metrics, so that their columns line up.
-pub fn tables(report: &Report, most_rows: usize, page: &mut Page) {
+pub fn tables(report: &Report, all: &[Latency], most_rows: usize, page: &mut Page) {
+    let workers = Labels::of_workers(report);
     let is_nested = |row: &Latency| row.statistics.self_ns != row.statistics.total_ns;
-    let with_self = report.latency.iter().any(is_nested);
+    let with_self = all.iter().any(is_nested);
     let (mut rows, mut shown) = (Vec::new(), 0);
-    for alike in report.latency.chunk_by(|a, b| a.metric == b.metric) {
+    for alike in all.chunk_by(|a, b| a.metric == b.metric) {
         rows.push(Vec::new());
         rows.push(heading(alike[0].metric, with_self));
-        rows.extend(alike.iter().take(most_rows).map(|it| row(it, with_self)));
+        rows.extend(
+            alike
+                .iter()
+                .take(most_rows)
+                .map(|it| row(it, &workers, with_self)),
+        );
         shown += alike.len().min(most_rows);
     }
     page.table(&Table::new(rows).with_last_column_left());
-    page.more(report.latency.len(), shown, "latency");
+    page.more(all.len(), shown, "latency");
 }
 
 fn heading(metric: Metric, with_self: bool) -> Vec<String> {
-    let cells = [title(metric), "count", "total"].into_iter();
+    let cells = [labels::metric(metric), "count", "total"].into_iter();
     let cells = cells.chain(with_self.then_some("self"));
     let cells = cells.chain(["p50", "p90", "p99", "p99.9", "max", "min … max"]);
     cells.map(String::from).collect()
 }
 
-fn row(latency: &Latency, with_self: bool) -> Vec<String> {
+fn row(latency: &Latency, workers: &Labels, with_self: bool) -> Vec<String> {
     let it = &latency.statistics;
     [
-        label(&name(latency)),
+        format!("  {}", name(latency, workers)),
         number(it.count),
         duration(it.total_ns),
     ]
@@ -48,14 +55,20 @@ fn shape(bins: &[Bin]) -> String {
     sparkline(&Vec::from_iter(bins.iter().map(|bin| bin.count)))
 }
 
-pub fn histograms(all: &[Latency], page: &mut Page) {
+pub fn histograms(report: &Report, page: &mut Page) {
+    let (all, workers) = (&report.latency, Labels::of_workers(report));
     if all.is_empty() {
         page.blank();
         page.line("No task or span was measured.");
     }
-    for latency in all {
+    // Groups are for comparing, which their rows in the table do best.
+    for latency in all.iter().filter(|it| it.group.is_none()) {
         page.blank();
-        page.line(&format!("{}: {}", title(latency.metric), name(latency)));
+        page.line(&format!(
+            "{}: {}",
+            labels::metric(latency.metric),
+            name(latency, &workers)
+        ));
         let bins = &latency.statistics.histogram;
         let largest = bins.iter().map(|bin| bin.count).max().unwrap_or(0);
         // A run of empty bins takes one line.
@@ -73,22 +86,36 @@ pub fn histograms(all: &[Latency], page: &mut Page) {
             ]
         });
         page.table(&Table::new(rows).with_last_column_left());
+        slowest(latency, &workers, page);
     }
 }
 
-fn title(metric: Metric) -> &'static str {
-    match metric {
-        Metric::Execution => "Execution",
-        Metric::QueueWait => "Queue wait",
-        Metric::Span => "Span",
+fn name(latency: &Latency, workers: &Labels) -> String {
+    let name = shorten(&labels::interval(&latency.name, latency.state.as_deref()));
+    match &latency.group {
+        Some(group) => format!("{name} on {}", workers.group(group)),
+        None => name,
     }
 }
 
-fn name(latency: &Latency) -> String {
-    match latency.state.as_deref() {
-        Some(state) if state != "function" && state != latency.name => {
-            format!("{} [{state}]", latency.name)
-        }
-        _ => latency.name.clone(),
-    }
+fn slowest(latency: &Latency, workers: &Labels, page: &mut Page) {
+    let rows = latency.statistics.slowest.iter().map(|it| {
+        let place = match it.worker {
+            Some(_) => workers.get(it.worker).into(),
+            None => format!("thread {}/{}", it.pid, it.tid),
+        };
+        let at = format!(
+            "{}.{:06} s",
+            it.at_ns / 1_000_000_000,
+            it.at_ns / 1000 % 1_000_000
+        );
+        vec![
+            format!("{:>11}", duration(it.duration_ns)),
+            at,
+            it.id.to_string(),
+            place,
+        ]
+    });
+    let heading = page::heading(&["    slowest", "at", "id", "on"]);
+    page.table(&Table::new(once(heading).chain(rows)).with_last_column_left());
 }

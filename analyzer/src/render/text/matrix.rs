@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::iter::once;
 
-use super::labels::Labels;
-use super::page::{Page, Table};
+use super::page::{Page, Table, bar, heading, label};
 use crate::analysis::report::{Report, Traffic, Volume, unknown_last};
-use crate::render::units::{number, sum};
+use crate::render::labels::Labels;
+use crate::render::units::{number, percent, size, sum};
 
 const WIDEST_GRID: usize = 100;
+const BAR_WIDTH: usize = 24;
 
 struct Cell {
     row: Option<u32>,
@@ -52,6 +53,61 @@ pub fn copies(report: &Report, most_rows: usize, page: &mut Page) {
         traffic_heading("Copies", copies.volume, page);
         traffic(copies, Labels::of_nodes(report), "copies --format csv").draw(most_rows, page);
     }
+}
+
+pub fn stolen(report: &Report, most_rows: usize, page: &mut Page) {
+    if report.steals.as_ref().is_none_or(|it| it.total == 0) {
+        return;
+    }
+    page.blank();
+    let Some(stolen) = &report.stolen else {
+        return page.line("Share stolen: not observable: some steals do not name their task");
+    };
+    let rows = stolen.iter().take(most_rows).map(|it| {
+        let bar = bar(it.stolen, it.tasks, BAR_WIDTH);
+        vec![
+            label(&it.name),
+            number(it.tasks),
+            number(it.stolen),
+            percent(it.share),
+            bar,
+        ]
+    });
+    let heading = heading(&["Share stolen", "tasks", "stolen", "share", ""]);
+    page.table(&Table::new(once(heading).chain(rows)).with_last_column_left());
+    page.more(stolen.len(), most_rows, "steals --format json");
+}
+
+/// The bandwidth and the sizes of the busiest links.
+pub fn copy_links(report: &Report, most_links: usize, page: &mut Page) {
+    let cells = report.copies.iter().flat_map(|it| &it.matrix);
+    let mut links: Vec<_> = cells.zip(report.copy_links.iter().flatten()).collect();
+    links.sort_by_key(|(cell, _)| Reverse(cell.volume.bytes.at_least));
+    let labels = Labels::of_nodes(report);
+    for (_, link) in links.iter().take(most_links) {
+        let speed = link
+            .bytes_per_second
+            .map_or("bandwidth not observable: no copy was timed".into(), |it| {
+                format!("{}/s while copying", size(it))
+            });
+        page.blank();
+        page.line(&format!(
+            "{} → {}: {speed}",
+            labels.get(link.src),
+            labels.get(link.dst)
+        ));
+        let largest = link.sizes.iter().map(|it| it.count).max().unwrap_or(0);
+        let rows = link.sizes.iter().map(|it| {
+            let [least, most] = [it.min_bytes, it.max_bytes].map(|it| size(it as f64));
+            vec![
+                format!("{least:>9} … {most:>7}"),
+                number(it.count),
+                bar(it.count, largest, BAR_WIDTH),
+            ]
+        });
+        page.table(&Table::new(rows).with_last_column_left());
+    }
+    page.more(links.len(), most_links, "copies --format json");
 }
 
 pub fn messages(report: &Report, most_rows: usize, page: &mut Page) {

@@ -1,15 +1,19 @@
 //! The report, or a part of it, for a terminal.
 
-mod labels;
+mod critical_path;
+mod diff;
 mod latency;
 mod matrix;
 mod overview;
 mod page;
+mod tree;
+mod workers;
 
 use std::io::{self, Write};
 
-use super::{Topic, notes};
-use crate::analysis::report::{Quality, Report};
+use super::{Topic, findings, notes};
+use crate::analysis::report::{Latency, Metric, Quality, Report};
+pub use diff::diff;
 use page::Page;
 
 /// The rows of each table in `report`, which should fit about one screen.
@@ -18,12 +22,26 @@ const BRIEF_ROWS: usize = 8;
 /// The rows of a matrix that has the screen to itself.
 const FULL_ROWS: usize = 40;
 
+/// The workers that leave room for the charts below them.
+const WORKER_ROWS: usize = 24;
+
 pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut page = Page::default();
+    answers(report, &mut page);
+    page.blank();
     overview::runs(&report.quality.traces, &mut page);
     caveats(&report.quality, &mut page);
-    overview::tasks(report, BRIEF_ROWS, &mut page);
-    latency::tables(report, BRIEF_ROWS, &mut page);
+    for note in findings::measurement(report) {
+        page.paragraph("", &note);
+    }
+    match &report.utilisation {
+        Some(time) => workers::table(report, time, BRIEF_ROWS, &mut page),
+        None => overview::tasks(report, BRIEF_ROWS, &mut page),
+    }
+    critical_path::summary(report, &mut page);
+    let is_brief = |it: &&Latency| !matches!(it.metric, Metric::StealToStart | Metric::Copy);
+    let brief = report.latency.iter().take_while(is_brief).count();
+    latency::tables(report, &report.latency[..brief], BRIEF_ROWS, &mut page);
     matrix::steals(report, BRIEF_ROWS, &mut page);
     matrix::copies(report, BRIEF_ROWS, &mut page);
     matrix::messages(report, BRIEF_ROWS, &mut page);
@@ -37,13 +55,36 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
     caveats(&report.quality, &mut page);
     match topic {
         Topic::Latency => {
-            latency::tables(report, usize::MAX, &mut page);
-            latency::histograms(&report.latency, &mut page);
+            latency::tables(report, &report.latency, usize::MAX, &mut page);
+            latency::histograms(report, &mut page);
         }
-        Topic::Steals => matrix::steals(report, FULL_ROWS, &mut page),
-        Topic::Copies => matrix::copies(report, FULL_ROWS, &mut page),
+        Topic::Steals => {
+            matrix::steals(report, FULL_ROWS, &mut page);
+            matrix::stolen(report, FULL_ROWS, &mut page);
+        }
+        Topic::Copies => {
+            matrix::copies(report, FULL_ROWS, &mut page);
+            matrix::copy_links(report, BRIEF_ROWS, &mut page);
+        }
+        Topic::Workers => workers::all(report, WORKER_ROWS, &mut page),
+        Topic::CriticalPath => critical_path::all(report, FULL_ROWS, &mut page),
+        Topic::Tree => tree::all(report, &mut page),
     }
     page.write(out)
+}
+
+fn answers(report: &Report, page: &mut Page) {
+    let statements = findings::statements(report);
+    if statements.is_empty() {
+        page.paragraph("", findings::absence(report));
+    }
+    for (statement, number) in statements.iter().zip(1..) {
+        page.paragraph(
+            &format!("{number}. "),
+            &format!("{}: {}", statement.title, statement.evidence),
+        );
+        page.paragraph("   ", statement.advice);
+    }
 }
 
 /// These come before the numbers that they qualify.

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::iter::once;
 
-use super::labels::Labels;
-use super::page::{Page, Table, bar, label};
+use super::page::{self, Page, Table, bar, label};
 use crate::analysis::report::{Counter, Instant, Process, Report, Trace};
+use crate::render::labels::Labels;
 use crate::render::units::{counted, duration, number};
 
 const WHOLE_REPORT: &str = "report --format json";
@@ -120,7 +120,7 @@ fn section<T>(
     if items.is_empty() {
         return;
     }
-    let heading = heading.iter().map(|&cell| cell.into()).collect();
+    let heading = page::heading(heading);
     let rows = items.iter().take(most_rows).map(row);
     page.blank();
     page.table(&Table::new(once(heading).chain(rows)));

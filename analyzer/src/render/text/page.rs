@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, presets};
 use trace_format::printable;
 
-use crate::render::units::number;
+use crate::render::units::{number, shorten};
 
-/// A name longer than this loses its middle in a table.
-const LONGEST_NAME: usize = 36;
+/// Prose is wrapped to this width.
+const WIDTH: usize = 100;
 
 #[derive(Default)]
 pub struct Page(String);
@@ -17,6 +17,19 @@ impl Page {
     pub fn line(&mut self, text: &str) {
         self.0.push_str(printable(text).trim_end());
         self.0.push('\n');
+    }
+
+    /// Wraps prose, and indents it to line up after `bullet`.
+    pub fn paragraph(&mut self, bullet: &str, text: &str) {
+        let (mut line, indent) = (bullet.to_owned(), bullet.chars().count());
+        for word in text.split_inclusive(' ') {
+            let length = line.chars().count();
+            if length > indent && length + word.trim_end().chars().count() > WIDTH {
+                self.line(&std::mem::replace(&mut line, " ".repeat(indent)));
+            }
+            line.push_str(word);
+        }
+        self.line(&line);
     }
 
     pub fn blank(&mut self) {
@@ -72,19 +85,13 @@ impl Table {
     }
 }
 
+pub fn heading(cells: &[&str]) -> Vec<String> {
+    cells.iter().map(|&cell| cell.into()).collect()
+}
+
 /// The first cell of a row.
 pub fn label(name: &str) -> String {
     format!("  {}", shorten(name))
-}
-
-pub fn shorten(name: &str) -> String {
-    let characters: Vec<_> = printable(name).chars().collect();
-    if characters.len() <= LONGEST_NAME {
-        return characters.into_iter().collect();
-    }
-    let (head, tail) = (LONGEST_NAME / 2, characters.len() + 1 - LONGEST_NAME / 2);
-    let kept = characters[..head].iter().chain(&['…']);
-    kept.chain(&characters[tail..]).collect()
 }
 
 /// A bar of up to `width` cells. Nothing above zero is invisible.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::page::shorten;
-use crate::analysis::report::{Identity, Report};
+use super::units::shorten;
+use crate::analysis::report::{Group, Identity, Metric, Report};
 
 pub struct Labels(BTreeMap<u32, String>);
 
@@ -38,5 +38,36 @@ impl Labels {
     pub fn get(&self, id: Option<u32>) -> &str {
         let label = id.and_then(|id| self.0.get(&id));
         label.map_or("unknown", String::as_str)
+    }
+
+    /// For the labels of workers.
+    pub fn group(&self, group: &Group) -> String {
+        match group {
+            Group::Worker { worker } => self.get(*worker).into(),
+            Group::Kind { worker_kind } => worker_kind.as_deref().unwrap_or("unknown").into(),
+            Group::Process {
+                host: Some(host),
+                pid,
+            } => format!("{host}:{pid}"),
+            Group::Process { pid, .. } => format!("pid {pid}"),
+        }
+    }
+}
+
+/// A task's name, or a span's with the state that it stands for.
+pub fn interval(name: &str, state: Option<&str>) -> String {
+    match state {
+        Some(state) if state != "function" && state != name => format!("{name} [{state}]"),
+        _ => name.into(),
+    }
+}
+
+pub fn metric(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Execution => "Execution",
+        Metric::QueueWait => "Queue wait",
+        Metric::Span => "Span",
+        Metric::StealToStart => "Steal to start",
+        Metric::Copy => "Copy",
     }
 }

@@ -1,0 +1,165 @@
+//! The time of one worker, or of a thread that is not yet known to be one.
+
+use crate::analysis::intervals::IntervalId;
+use crate::analysis::roster::RawId;
+use crate::model::SourceId;
+
+/// Anything nested deeper counts as the use around it.
+const DEEPEST: usize = 1024;
+
+/// What a worker is used for: that of its innermost task or state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Use {
+    Executing,
+    /// A task that the filter leaves out.
+    ExecutingOther,
+    Region,
+    Fetching,
+    Overhead,
+    /// Polling, which is overhead only if there is something else to do.
+    Progress,
+    Idle,
+    /// A task waits for others.
+    Waiting,
+    /// In something whose end may have been lost.
+    Unknown,
+    Nothing,
+}
+
+const USES: usize = Use::Nothing as usize + 1;
+
+impl Use {
+    pub fn of_state(state: &str) -> Option<Self> {
+        Some(match state {
+            "region" => Self::Region,
+            "fetch" | "write_back" => Self::Fetching,
+            "callback" | "allocate" | "reclaim" | "pack" | "unpack" | "init" | "deinit" => {
+                Self::Overhead
+            }
+            "progress" => Self::Progress,
+            "idle" => Self::Idle,
+            "wait" => Self::Waiting,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn bit(self) -> u16 {
+        1 << self as u16
+    }
+
+    pub(super) fn is_task(self) -> bool {
+        matches!(self, Self::Executing | Self::ExecutingOther)
+    }
+
+    /// Whether it is the application's, and so shows that the run is under way.
+    pub(super) fn is_work(self) -> bool {
+        self.is_task() || self == Self::Region
+    }
+}
+
+/// Of a runtime's two stopwatches.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub all_ns: u64,
+    pub ready_ns: u64,
+}
+
+/// The time for each [`Use`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Accounts([Reading; USES]);
+
+impl Accounts {
+    #[inline]
+    fn charge(&mut self, usage: Use, from: Reading, until: Reading) {
+        let account = &mut self.0[usage as usize];
+        account.all_ns = account.all_ns.saturating_add(until.all_ns - from.all_ns);
+        account.ready_ns = account
+            .ready_ns
+            .saturating_add(until.ready_ns - from.ready_ns);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (sum, term) in self.0.iter_mut().zip(other.0) {
+            sum.all_ns = sum.all_ns.saturating_add(term.all_ns);
+            sum.ready_ns = sum.ready_ns.saturating_add(term.ready_ns);
+        }
+    }
+
+    pub fn all_ns(&self, uses: &[Use]) -> u128 {
+        uses.iter()
+            .map(|&it| u128::from(self.0[it as usize].all_ns))
+            .sum()
+    }
+
+    pub fn ready_ns(&self, uses: &[Use]) -> u128 {
+        uses.iter()
+            .map(|&it| u128::from(self.0[it as usize].ready_ns))
+            .sum()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Lane {
+    pub source: SourceId,
+    pub tid: u32,
+    pub worker: RawId,
+    stack: Vec<(IntervalId, Use)>,
+    since: Reading,
+    accounts: Accounts,
+    /// The accounts as of the runtime's latest work. Shutdown is not charged, as no work follows.
+    pub settled: Accounts,
+}
+
+impl Lane {
+    pub fn new(source: SourceId, tid: u32) -> Self {
+        Self {
+            source,
+            tid,
+            worker: None,
+            stack: Vec::new(),
+            since: Reading::default(),
+            accounts: Accounts::default(),
+            settled: Accounts::default(),
+        }
+    }
+
+    #[inline]
+    pub fn usage(&self) -> Use {
+        self.stack.last().map_or(Use::Nothing, |&(_, usage)| usage)
+    }
+
+    #[inline]
+    pub fn charge(&mut self, now: Reading, latest_work: Reading) {
+        let usage = self.usage();
+        if self.since.all_ns <= latest_work.all_ns {
+            self.settled = self.accounts;
+            self.settled.charge(usage, self.since, latest_work);
+        }
+        self.accounts.charge(usage, self.since, now);
+        self.since = now;
+    }
+
+    pub fn push(&mut self, id: IntervalId, usage: Use) {
+        if self.stack.len() < DEEPEST {
+            self.stack.push((id, usage));
+        }
+    }
+
+    pub fn find(&self, id: IntervalId) -> Option<(usize, Use)> {
+        let position = self.stack.iter().rposition(|&(it, _)| it == id)?;
+        Some((position, self.stack[position].1))
+    }
+
+    pub fn remove(&mut self, position: usize) {
+        self.stack.remove(position);
+    }
+
+    /// After a gap, nothing that was open is known to be so still. A deep stack is cut back,
+    /// so that lost ends do not fill it.
+    pub fn doubt(&mut self) {
+        if self.stack.len() > DEEPEST / 2 {
+            self.stack.truncate(1);
+        }
+        self.stack.iter_mut().for_each(|it| it.1 = Use::Unknown);
+    }
+}

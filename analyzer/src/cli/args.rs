@@ -1,0 +1,192 @@
+//! The commands and their flags.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+
+use crate::analysis::GroupBy;
+use crate::model::Filter;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Why the run was slow, and everything else, on about one screen
+    Report(DocumentArgs),
+    /// Each worker's time, the imbalance, and the queues over time
+    Workers(TableArgs),
+    /// Work, span, parallelism, and the tasks on the longest chain
+    CriticalPath(TableArgs),
+    /// Histograms of execution, waits, spans and copies, with the slowest instances
+    Latency {
+        #[command(flatten)]
+        table: TableArgs,
+        /// Give each name a row for each of these
+        #[arg(long, value_enum)]
+        by: Option<GroupBy>,
+    },
+    /// Nested tasks and spans, with their total and self times
+    Tree {
+        #[command(flatten)]
+        table: TableArgs,
+        /// One tree for each thread, in place of their sum
+        #[arg(long)]
+        per_thread: bool,
+    },
+    /// Tasks stolen, by thief and victim and by name
+    Steals(TableArgs),
+    /// Bytes copied between memory nodes, with sizes and bandwidth
+    Copies(TableArgs),
+    /// What changed from one run to another
+    Diff(DiffArgs),
+    /// One page with findings, a timeline and charts, which needs no network
+    Html {
+        #[command(flatten)]
+        input: Input,
+        /// The page to write
+        #[arg(short, long, value_name = "FILE", default_value = "tracer.html")]
+        output: PathBuf,
+    },
+    /// Every event, one a line
+    Dump(DocumentArgs),
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// The traces to read
+    #[arg(value_name = "FILE", default_value = "tracer.trace")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Exit with status 1 if a trace is cut short or damaged
+    #[arg(long)]
+    pub strict: bool,
+    /// Only from this time after recording began, as in 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Filters")]
+    from: Option<u64>,
+    /// Only until this time after recording began
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Filters")]
+    until: Option<u64>,
+    /// Only the workers with these numbers in their runtime, as in 0-3,8
+    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = range, help_heading = "Filters")]
+    worker: Vec<RangeInclusive<u32>>,
+    /// Only these processes
+    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
+    pid: Vec<u32>,
+    /// Only tasks, spans, instants and counters of this name; * and ? match any; repeatable
+    #[arg(long, value_name = "PATTERN", help_heading = "Filters")]
+    name: Vec<String>,
+}
+
+impl Selection {
+    pub fn filter(&self) -> Result<Filter, clap::Error> {
+        if self
+            .from
+            .zip(self.until)
+            .is_some_and(|(from, until)| from >= until)
+        {
+            let kind = clap::error::ErrorKind::ArgumentConflict;
+            return Err(clap::Error::raw(
+                kind,
+                "--from must be earlier than --until\n",
+            ));
+        }
+        Ok(Filter {
+            from_ns: self.from,
+            until_ns: self.until,
+            workers: self.worker.clone(),
+            pids: self.pid.clone(),
+            names: self.name.clone(),
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct DocumentArgs {
+    #[command(flatten)]
+    pub input: Input,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: DocumentFormat,
+}
+
+#[derive(Args)]
+pub struct TableArgs {
+    #[command(flatten)]
+    pub input: Input,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: TableFormat,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// The trace to compare with
+    pub before: PathBuf,
+    /// The trace to judge
+    pub after: PathBuf,
+    /// Exit with status 3 if the elapsed time, the utilisation, the bytes moved or a task's median
+    /// time is worse by more than this, as in 10%
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    pub threshold: Option<f64>,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: TableFormat,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DocumentFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TableFormat {
+    Text,
+    Json,
+    Csv,
+}
+
+fn amount(text: &str) -> Option<f64> {
+    let value = text.trim().parse::<f64>().ok();
+    value.filter(|it| it.is_finite() && *it >= 0.0)
+}
+
+fn time(text: &str) -> Result<u64, &'static str> {
+    let units = [
+        ("ns", 1.0),
+        ("us", 1e3),
+        ("µs", 1e3),
+        ("ms", 1e6),
+        ("s", 1e9),
+        ("m", 60e9),
+        ("h", 3600e9),
+    ];
+    let scaled = |&(unit, scale): &(&str, f64)| Some(amount(text.strip_suffix(unit)?)? * scale);
+    let ns = units
+        .iter()
+        .find_map(scaled)
+        .or(amount(text).filter(|&it| it == 0.0));
+    ns.map(|ns| ns.round() as u64)
+        .ok_or("give a number and one of ns, us, ms, s, m or h, as in 1.5s")
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = amount(text.strip_suffix('%').unwrap_or(text));
+    percent
+        .map(|it| it / 100.0)
+        .ok_or("give a percentage, as in 10%")
+}
+
+fn range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.parse(), last.parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("give numbers or ranges, as in 0-3,8"),
+    }
+}
