@@ -60,11 +60,10 @@ impl Scene {
         );
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         // Not `eprintln!`, which the test runner would hide.
-        writeln!(
+        let _ = writeln!(
             std::io::stderr(),
             "SKIPPED {test}: it needs {missing}; run scripts/test"
-        )
-        .unwrap();
+        );
         None
     }
 

@@ -87,9 +87,8 @@ fn parse_argument(operand: &str, locate: Locate<'_>) -> Result<Argument, String>
         .filter(has_size)
         .unwrap_or(("8", operand));
     let (is_signed, is_float) = (size.starts_with('-'), size.ends_with('f'));
-    let bytes = match size.trim_matches(['-', 'f']).parse() {
-        Ok(bytes @ (1 | 2 | 4 | 8)) => bytes,
-        _ => return Err(format!("`{operand}` is not 1, 2, 4 or 8 bytes wide")),
+    let Ok(bytes @ (1 | 2 | 4 | 8)) = size.trim_matches(['-', 'f']).parse() else {
+        return Err(format!("`{operand}` is not 1, 2, 4 or 8 bytes wide"));
     };
     let int = if is_signed && !is_float {
         Int::signed(bytes)

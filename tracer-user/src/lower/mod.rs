@@ -88,7 +88,9 @@ impl Lowering {
         while let Some(action) = actions.split_off_first() {
             let values = Values::new(action, hit);
             match action.role {
-                Role::Event { .. } => drop(self.event(values, sink)?),
+                Role::Event { .. } => {
+                    self.event(values, sink)?;
+                }
                 Role::Enter {
                     events,
                     awaits_return,

@@ -58,7 +58,9 @@ pub struct Findings {
 impl Findings {
     pub fn add(&mut self, finding: Finding) {
         match finding {
-            Finding::Detected(profile) => { self.profiles.insert(profile); }
+            Finding::Detected(profile) => {
+                self.profiles.insert(profile);
+            }
             Finding::Found(origin) => {
                 self.profiles.insert(origin.profile);
                 self.found.insert(origin);
@@ -70,7 +72,9 @@ impl Findings {
                 self.unknown_fields
                     .insert((origin, field.to_string()), reason),
             ),
-            Finding::UnfollowedTailCall(function) => { self.unfollowed.insert(function); }
+            Finding::UnfollowedTailCall(function) => {
+                self.unfollowed.insert(function);
+            }
         }
     }
 

@@ -236,7 +236,7 @@ impl State {
                 self.end = Some(End {
                     time_ns: end.time_ns.max(self.released_ns),
                     ..end
-                })
+                });
             }
         }
         Ok(())

@@ -76,7 +76,7 @@ impl Accessor {
             }
             FlowControl::ConditionalBranch => next.extend(jump(&path).into_iter().chain([path])),
             FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => {
-                next.extend(jump(&path))
+                next.extend(jump(&path));
             }
             FlowControl::Call | FlowControl::IndirectCall => {
                 // The callee may hold the answer or be beside the point, so both are tried.
