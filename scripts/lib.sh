@@ -4,6 +4,10 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# What the scripts download and build for themselves, shared by all checkouts.
+# shellcheck disable=SC2034
+readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/task-tracer
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {

@@ -6,6 +6,10 @@
 #[macro_use]
 mod harness;
 
+mod charm;
 mod errors;
 mod lifecycle;
+mod openmp;
 mod starpu;
+mod starpu_full;
+mod tbb;

@@ -5,12 +5,13 @@ use serde_json::Value;
 use crate::harness::{BOTH_STARTS, Report, Scene, Start, TRACER, cells};
 
 pub const HEADERS: &str = "/usr/include/starpu/1.3/starpu.h";
-const OPENCL: &str = "/etc/OpenCL/vendors/pocl.icd";
+pub const OPENCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 const CHOLESKY: &str = "/usr/lib/x86_64-linux-gnu/starpu/examples/cholesky_implicit";
 
 /// Builds `./starpu`, for three CPU workers on any machine.
 pub fn prepare(scene: &mut Scene) {
-    scene.shell("cc -O2 -w $WORKLOADS/starpu.c -o starpu $(pkg-config --cflags --libs starpu-1.3)");
+    // scripts/test-other-builds sets the flags, to run these tests on other builds of StarPU.
+    scene.shell("cc -O2 -w $WORKLOADS/starpu.c -o starpu ${STARPU_FLAGS:-$(pkg-config --cflags --libs starpu-1.3)}");
     let home = format!("STARPU_HOME={}", scene.path("").display());
     scene.set(&[
         &home,
@@ -23,7 +24,7 @@ pub fn prepare(scene: &mut Scene) {
 }
 
 #[track_caller]
-fn assert_tasks(truth: &Value, report: &Report) {
+pub fn assert_tasks(truth: &Value, report: &Report) {
     let columns = ["name", "worker", "count"];
     assert_eq!(
         cells(&report["task_counts"], &columns),
@@ -105,10 +106,7 @@ fn a_parallel_task_counts_once() {
     assert_eq!(report["tasks"], 20);
 }
 
-#[test]
-fn copies_equal_the_bus_statistics_on_three_nodes() {
-    let mut scene = scene!(HEADERS, OPENCL);
-    prepare(&mut scene);
+pub fn use_three_nodes(scene: &mut Scene) {
     let cache = format!("POCL_CACHE_DIR={}", scene.path("pocl").display());
     scene.set(&[
         &cache,
@@ -121,6 +119,13 @@ fn copies_equal_the_bus_statistics_on_three_nodes() {
         "STARPU_NCPU=1",
         "STARPU_SCHED=eager",
     ]);
+}
+
+#[test]
+fn copies_equal_the_bus_statistics_on_three_nodes() {
+    let mut scene = scene!(HEADERS, OPENCL);
+    prepare(&mut scene);
+    use_three_nodes(&mut scene);
     for start in BOTH_STARTS {
         let (truth, report) = scene.trace(start, &[], &["./starpu", "bounce"]);
         assert_tasks(&truth, &report);

@@ -118,6 +118,83 @@ static void bounce(void)
     }
 }
 
+static char edges[1 << 14];
+static int edge_count, callbacks;
+
+static void note_edge(const struct starpu_task *before, const struct starpu_task *after, int implicit)
+{
+    sprintf(edges + strlen(edges), "%s{\"before\":%d,\"after\":%d,\"implicit\":%s}",
+            comma(&edge_count), before->priority, after->priority, implicit ? "true" : "false");
+}
+
+static void count_callback(void *argument)
+{
+    (void)argument;
+    __atomic_add_fetch(&callbacks, 1, __ATOMIC_RELAXED);
+}
+
+/* A task whose priority, from 1, serves as its number. It is kept, so that edges can name it. */
+static struct starpu_task *numbered_task(struct starpu_codelet *codelet)
+{
+    static int last;
+    struct starpu_task *task = new_task(codelet, BY_CODELET, 50000);
+    task->priority = ++last;
+    task->destroy = 0;
+    task->callback_func = count_callback;
+    return task;
+}
+
+/* One writer, then three readers, and so on. With `waits`, StarPU itself keeps none of the edges. */
+static void share_data(int waits)
+{
+    static struct starpu_codelet writing = {
+        .cpu_funcs = {body}, .name = "by_codelet", .nbuffers = 1, .modes = {STARPU_RW},
+    };
+    static struct starpu_codelet reading = {
+        .cpu_funcs = {body}, .name = "by_codelet", .nbuffers = 1, .modes = {STARPU_R},
+    };
+    struct starpu_task *tasks[16];
+    starpu_data_handle_t handle;
+    int value = 0;
+    starpu_variable_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)&value, sizeof value);
+    for (int i = 0; i < 16; i++) {
+        tasks[i] = numbered_task(i % 4 ? &reading : &writing);
+        tasks[i]->handles[0] = handle;
+        if (i % 4)
+            note_edge(tasks[i - i % 4], tasks[i], 1);
+        for (int reader = i - 3; i % 4 == 0 && reader > 0 && reader < i; reader++)
+            note_edge(tasks[reader], tasks[i], 1);
+        submit(tasks[i]);
+        if (waits)
+            starpu_task_wait_for_all();
+    }
+    starpu_data_unregister(handle);
+}
+
+/* Dependencies of every kind: declared, implied by data, and between tags 101 to 110. */
+static void graph(void)
+{
+    struct starpu_task *tasks[10];
+    starpu_fxt_start_profiling();
+    for (int i = 0; i < 10; i++) {
+        tasks[i] = numbered_task(&named);
+        tasks[i]->use_tag = 1;
+        tasks[i]->tag_id = 101 + i;
+        if (i >= 2) {
+            starpu_task_declare_deps_array(tasks[i], 2, &tasks[i - 2]);
+            note_edge(tasks[i - 2], tasks[i], 0);
+            note_edge(tasks[i - 1], tasks[i], 0);
+        }
+    }
+    starpu_tag_declare_deps(102, 1, (starpu_tag_t)101);
+    for (int i = 0; i < 10; i++)
+        submit(tasks[i]);
+    share_data(0);
+    share_data(1);
+    starpu_fxt_trace_user_event(42);
+    starpu_fxt_stop_profiling();
+}
+
 static void print_counts(void)
 {
     int items = 0;
@@ -151,6 +228,7 @@ static void print_counts(void)
                    starpu_bus_get_src(bus), starpu_bus_get_dst(bus), info.transfer_count,
                    info.transferred_bytes);
     }
+    printf("],\"callbacks\":%d,\"edges\":[%s", callbacks, edges);
     printf("],\"spun_ns\":{\"by_task\":%ld,\"by_codelet\":%ld}}\n", spun_ns[BY_TASK],
            spun_ns[BY_CODELET]);
 }
@@ -172,6 +250,8 @@ int main(int argc, char **argv)
         parallel();
     else if (strcmp(argv[1], "bounce") == 0)
         bounce();
+    else if (strcmp(argv[1], "graph") == 0)
+        graph();
     starpu_task_wait_for_all();
     print_counts();
     starpu_shutdown();

@@ -111,6 +111,7 @@ pub mod subject {
     pub const EXECUTION: &str = "execution";
     pub const QUEUE_WAIT: &str = "queue_wait";
     pub const STEALS: &str = "steals";
+    pub const MIGRATIONS: &str = "migrations";
     pub const COPIES: &str = "copies";
     pub const MESSAGES: &str = "messages";
     pub const DEPENDENCIES: &str = "dependencies";

@@ -135,4 +135,7 @@ vocabulary! {
     21 "instant" Instant { name: &'a str, args: &'a [Arg<'a>] }
     /// A quantity took a new value.
     22 "counter" Counter { name: &'a str, value: Option<i64> }
+
+    /// A task from a shared queue is starting on another worker than the one that made it.
+    23 "migration" Migration { src: Option<u32>, dst: Option<u32>, task: Option<u64> }
 }

@@ -48,6 +48,7 @@ pub struct Tally {
     pub steals: Links,
     pub copies: Copies,
     pub messages: Links,
+    pub migrations: Links,
     pub instants: Bounded<Name, u64>,
     pub counters: Bounded<(SourceId, Name), Readings>,
 }
@@ -64,6 +65,7 @@ impl Tally {
             steals: Bounded::new(TABLE_ROWS),
             copies: Copies::default(),
             messages: Bounded::new(TABLE_ROWS),
+            migrations: Bounded::new(TABLE_ROWS),
             instants: Bounded::new(TABLE_ROWS),
             counters: Bounded::new(TABLE_ROWS),
             scope,
@@ -153,6 +155,11 @@ impl Tally {
             Kind::CopyEnd { id } => {
                 self.copies
                     .end((source, id), event, losses, &mut intervals.outcomes);
+            }
+            Kind::Migration { src, dst, .. }
+                if scope.has_time(now_ns) && scope.has_either(src, dst) =>
+            {
+                count(&mut self.migrations, (source, src, dst), None);
             }
             Kind::Message {
                 src, dst, bytes, ..

@@ -31,6 +31,7 @@ pub struct Totals {
     steals: Matrix,
     copies: copies::Totals,
     messages: Matrix,
+    migrations: Matrix,
     instants: HashMap<Name, u64>,
     counters: BTreeMap<(String, Owner), Readings>,
     crews: Vec<utilisation::Crew>,
@@ -56,6 +57,7 @@ impl Totals {
             steals: Matrix::new(),
             copies: copies::Totals::default(),
             messages: Matrix::new(),
+            migrations: Matrix::new(),
             instants: HashMap::default(),
             counters: BTreeMap::new(),
             crews: Vec::new(),
@@ -91,6 +93,12 @@ impl Totals {
         file.quality.over_limit.add(tally.thefts.excess());
         add_links(file, subject::STEALS, tally.steals, &mut self.steals);
         add_links(file, subject::MESSAGES, tally.messages, &mut self.messages);
+        add_links(
+            file,
+            subject::MIGRATIONS,
+            tally.migrations,
+            &mut self.migrations,
+        );
         self.copies.add(file, tally.copies);
         self.latencies.add(file, outcomes, options.group_by, names);
         for (name, count) in file.drain(tally.instants) {
@@ -151,6 +159,8 @@ impl Totals {
             nodes: self.list_nodes(),
             task_counts: observed(subject::TASKS).then_some(task_counts),
             steals: observed(subject::STEALS).then(|| steals(links(&self.steals, &worker_ids))),
+            migrations: observed(subject::MIGRATIONS)
+                .then(|| migrations(links(&self.migrations, &worker_ids))),
             stolen: knows_stolen.then(|| stolen(self.stolen)),
             copies: observed(subject::COPIES).then(|| traffic(copy_matrix)),
             copy_links: observed(subject::COPIES).then_some(copy_links),
@@ -236,6 +246,18 @@ fn links(matrix: &Matrix, ids: &Ids) -> Vec<Link> {
         .collect();
     links.sort_by_key(|link| (unknown_last(link.src), unknown_last(link.dst)));
     links
+}
+
+fn migrations(links: Vec<Link>) -> Migrations {
+    let cell = |link: &Link| Migration {
+        src: link.src,
+        dst: link.dst,
+        count: link.volume.count,
+    };
+    Migrations {
+        total: links.iter().map(|it| it.volume.count).sum(),
+        matrix: links.iter().map(cell).collect(),
+    }
 }
 
 fn steals(links: Vec<Link>) -> Steals {

@@ -106,7 +106,9 @@ impl Dump {
                 scope.has_place(event.source, worker)
             }
             Kind::Steal { thief, victim, .. } => scope.has_either(thief, victim),
-            Kind::Message { src, dst, .. } => scope.has_either(src, dst),
+            Kind::Message { src, dst, .. } | Kind::Migration { src, dst, .. } => {
+                scope.has_either(src, dst)
+            }
             _ => scope.has_place(event.source, None),
         };
         is_on_worker && scope.has_time(event.time_ns) && scope.filter.has_process(event.source.pid)
@@ -233,6 +235,7 @@ fn with_fields<R>(kind: Kind<'_>, then: impl FnOnce(&[Field<'_>]) -> R) -> R {
         CopyEnd { id }
         Message { src, dst, bytes, id }
         MessageReceive { id }
+        Migration { src, dst, task }
         SpanBegin { span, state }
         SpanEnd { span }
         SpanUnwound { span }

@@ -36,6 +36,7 @@ enum Part<'a> {
     Steals {
         workers: &'a [Worker],
         steals: &'a Option<Steals>,
+        migrations: &'a Option<Migrations>,
         stolen: &'a Option<Vec<Stolen>>,
     },
     Copies {
@@ -82,6 +83,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         Topic::Steals => Part::Steals {
             workers,
             steals,
+            migrations: &report.migrations,
             stolen,
         },
         Topic::Copies => Part::Copies {

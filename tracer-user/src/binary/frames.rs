@@ -5,7 +5,9 @@ use std::ops::Range;
 use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, EndianSlice, LittleEndian};
 use gimli::{UnwindContext, UnwindSection, X86_64};
 
+use super::x86_64::{RSP, register_named};
 use super::{Binary, Elf, section};
+use crate::expr::Expr;
 
 type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 
@@ -57,6 +59,11 @@ impl Frames {
 impl Binary {
     /// Whether the function has something of its own on the stack at `address`. `None` if unknown.
     pub fn has_frame_at(&self, address: u64) -> Option<bool> {
+        Some(self.frame_base(address)? != Expr::register(RSP) + 8.into())
+    }
+
+    /// What the stack pointer was before the function was called, as seen from `address` in it.
+    pub fn frame_base(&self, address: u64) -> Option<Expr> {
         let (_, offset) = self.frames().find(address)?;
         let (section, bases) = eh_frame(&self.elf())?;
         let fde = section
@@ -66,12 +73,10 @@ impl Binary {
         let row = fde
             .unwind_info_for_address(&section, &bases, &mut context, address)
             .ok()?;
-        match *row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => {
-                Some((register, offset) != (X86_64::RSP, 8))
-            }
-            CfaRule::Expression(_) => None,
-        }
+        let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else {
+            return None;
+        };
+        Some(register_named(X86_64::register_name(register)?)? + offset.cast_unsigned().into())
     }
 }
 

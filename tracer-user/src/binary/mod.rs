@@ -174,6 +174,10 @@ impl Binary {
         self.frames().range(address).or_else(by_symbol)
     }
 
+    pub fn function_starts(&self) -> impl Iterator<Item = u64> {
+        self.frames().starts()
+    }
+
     /// Such as `main+0x4`, or the address where no symbol holds it.
     pub fn describe(&self, address: u64) -> String {
         match self.symbols().containing(address) {
@@ -185,6 +189,25 @@ impl Binary {
             ),
             None => format!("{}+{address:#x}", self.file_name()),
         }
+    }
+
+    /// As [`Self::describe`], but for a body that clang has outlined under a name such as
+    /// `.omp_task_entry..7`, which gets the name of the function that it came from in front.
+    pub fn describe_body(&self, address: u64) -> String {
+        let is_outlined = |it: &Symbol| it.linker_name.starts_with(".omp");
+        let user = |it: &&Symbol| {
+            self.branches()
+                .takers(it.address)
+                .find_map(|at| self.symbols().containing(at))
+        };
+        let first = self
+            .symbols()
+            .containing(address)
+            .filter(|it| is_outlined(it));
+        let origin = std::iter::successors(first, user)
+            .take(16)
+            .find(|it| !is_outlined(it));
+        origin.map(|it| it.name().readable()).unwrap_or_default() + &self.describe(address)
     }
 
     /// Where the variable or function `name` is at run time, for the thread that asks.

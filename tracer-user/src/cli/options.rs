@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use crate::kernel::Method;
 use crate::plan::{Origin, Planner};
-use crate::profile::{self, Probe, Profile};
+use crate::profile::{self, Detail, Probe, Profile};
 use crate::record::{Demand, Settings, Survey};
 
 const RING_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
@@ -18,6 +18,10 @@ pub struct Selection {
     /// A built-in profile or a TOML file [default: every runtime detected, unless probes are named]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Vec<String>,
+
+    /// How much of a runtime to record
+    #[arg(long, default_value = "basic")]
+    detail: Detail,
 
     /// Time a function from entry to exit. Globs and demangled names work
     #[arg(long, value_name = "[BINARY:]FUNCTION", value_parser = profile::span_probe)]
@@ -68,7 +72,7 @@ impl Selection {
     pub fn survey(self) -> anyhow::Result<Survey> {
         let mut profiles: Vec<Profile> = Vec::new();
         for name in &self.profile {
-            let profile = Profile::load(name)?;
+            let profile = Profile::load(name)?.at_detail(self.detail);
             let is_new = profiles.iter().all(|it| it.name != profile.name);
             ensure!(
                 is_new,
@@ -93,7 +97,12 @@ impl Selection {
             });
         }
         if profiles.is_empty() {
-            (profiles, demands) = (Profile::built_in().collect(), vec![Demand::AnyRuntime]);
+            (profiles, demands) = (
+                Profile::built_in()
+                    .map(|it| it.at_detail(self.detail))
+                    .collect(),
+                vec![Demand::AnyRuntime],
+            );
         }
         Ok(Survey::new(
             Planner {

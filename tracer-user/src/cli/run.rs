@@ -235,6 +235,7 @@ fn react(session: &mut Session, command: u32, change: Change) -> anyhow::Result<
             }
         }
         Change::ThreadLeaving { tid } => session.thread_is_leaving(tid)?,
+        Change::Exiting { pid } => session.is_exiting(pid),
         Change::Exited { pid, status } => session.exited(pid, Some(status), pid == command),
     }
     Ok(Watch::Enough)

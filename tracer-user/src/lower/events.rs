@@ -3,20 +3,19 @@
 use std::borrow::Cow;
 use std::io;
 
-use foldhash::HashMap;
 use trace_format::definition::{Coverage, subject};
 use trace_format::{Definition, Event, Kind, Source};
 
 use super::Sink;
+use super::accesses::Accesses;
 use super::definitions::{self, StealCoverage};
+use super::names::Names;
 use super::recent::Recent;
+use super::spans::Spans;
 use super::tasks::{Stage, Tasks};
-use super::values::{Names, Values};
+use super::values::Values;
 use super::workers::Workers;
 use crate::profile::{EventKind, Field, Profile};
-
-/// Bounds the spans that one thread has begun and not ended.
-const MAX_OPEN_SPANS: usize = 4096;
 
 /// What is remembered of one runtime in one process.
 #[derive(Default)]
@@ -24,10 +23,12 @@ pub struct Runtime {
     tasks: Tasks,
     workers: Workers,
     steal_coverage: StealCoverage,
-    spans_by_id: Recent<u64, { 1 << 20 }>,
-    /// For each thread, the names and ids of its open spans, innermost last.
-    spans_by_thread: HashMap<u32, Vec<(String, u64)>>,
-    last_span: u64,
+    spans: Spans,
+    accesses: Accesses,
+    /// Under a shared queue, the worker that made each waiting task.
+    creators: Recent<u32, { 1 << 22 }>,
+    /// The ids of the copies under way. Where a runtime ends one, it may do other things too.
+    open_copies: Recent<(), { 1 << 16 }>,
 }
 
 /// One action of one hit.
@@ -88,9 +89,9 @@ impl Runtime {
         let is_readable = |field: &Field| field.is_text() || values.number(*field).is_some();
         match values.holds() {
             Some(false) => Ok(None),
-            Some(true) if kind == EventKind::Span => {
-                self.begin_span(&mut cx).map(|(_, span)| Some(span))
-            }
+            Some(true) if kind == EventKind::Span => self
+                .begin_span("function", &mut cx)
+                .map(|(_, span)| Some(span)),
             Some(true) if kind.fields().0.iter().all(is_readable) || kind == EventKind::Counter => {
                 self.emit(kind, &mut cx).map(|()| None)
             }
@@ -112,129 +113,204 @@ impl Runtime {
 
         let (values, tid) = (cx.values, cx.values.hit.tid);
         let required = |field| values.number(field).unwrap_or_default();
-        let signed = |field| values.number(field).map(u64::cast_signed);
-        let name;
+        let (handle, id, bytes) = (
+            || values.number(F::Task),
+            || values.number(F::Id),
+            || values.number(F::Bytes),
+        );
         let event = match kind {
-            E::Worker | E::WorkerStart | E::Node | E::Scheduler => {
+            E::Worker | E::WorkerStart | E::Node | E::Scheduler | E::Name => {
                 self.define(kind, cx);
-                return Ok(());
+                None
             }
-            E::TaskSubmit => {
-                name = cx.text(F::Name);
-                let task = self.tasks.advance(required(F::Task), Stage::Submitted);
-                Kind::TaskSubmit {
-                    task,
-                    name: name.as_deref(),
-                    priority: signed(F::Priority),
-                }
+            E::TaskCreate => {
+                self.tasks.create(required(F::Task));
+                None
             }
-            E::TaskReady => Kind::TaskReady {
+            E::TaskSubmit => return self.submit_task(required(F::Task), cx),
+            E::TaskReady => Some(Kind::TaskReady {
                 task: self.tasks.advance(required(F::Task), Stage::Ready),
-                priority: signed(F::Priority),
-            },
-            E::TaskStart => {
-                name = cx.text(F::Name);
-                let (task, worker) = (
-                    self.tasks.start(tid, values.number(F::Task)),
-                    self.running_worker(cx),
-                );
-                self.workers
-                    .settle_steals(tid, task, worker)
-                    .try_for_each(|steal| cx.emit(steal))?;
-                Kind::TaskStart {
-                    task,
-                    name: name.as_deref(),
-                    worker,
-                }
-            }
-            E::TaskSuspend => Kind::TaskSuspend {
-                task: self.tasks.suspend(tid, values.number(F::Task)).1,
-            },
-            E::TaskResume => Kind::TaskResume {
+                priority: values.signed(F::Priority),
+            }),
+            E::TaskDequeue => self
+                .tasks
+                .dequeue(tid, handle())
+                .map(|task| Kind::TaskDone { task }),
+            E::TaskStart => return self.start_task(cx),
+            E::TaskSuspend => Some(Kind::TaskSuspend {
+                task: self.tasks.suspend(tid, required(F::Task)),
+            }),
+            E::TaskResume => Some(Kind::TaskResume {
                 task: self.tasks.resume(tid, required(F::Task)),
                 worker: self.running_worker(cx),
+            }),
+            E::TaskEnd => match values.number(F::Frame) {
+                Some(frame) => self
+                    .tasks
+                    .end_at(tid, frame)
+                    .map(|task| Kind::TaskEnd { task }),
+                None => Some(Kind::TaskEnd {
+                    task: self.tasks.end(tid, handle()),
+                }),
             },
-            E::TaskEnd => Kind::TaskEnd {
-                task: self.tasks.end(tid, values.number(F::Task)),
-            },
-            E::TaskDone => Kind::TaskDone {
+            E::TaskDone => Some(Kind::TaskDone {
                 task: self.tasks.retire(required(F::Task)),
-            },
-            E::Dependency => Kind::Dependency {
+            }),
+            E::Dependency => Some(Kind::Dependency {
                 before: self.tasks.current(required(F::Before)),
                 after: self.tasks.advance(required(F::After), Stage::Named),
                 implicit: required(F::Implicit) != 0,
-            },
-            E::Tag => Kind::Tag {
+            }),
+            E::Access => return self.access(required(F::Data), cx),
+            E::Tag => Some(Kind::Tag {
                 tag: required(F::Tag),
                 task: self.tasks.advance(required(F::Task), Stage::Named),
-            },
-            E::TagDependency => Kind::TagDependency {
+            }),
+            E::TagDependency => Some(Kind::TagDependency {
                 before: required(F::Before),
                 after: required(F::After),
-            },
-            E::TagDone => Kind::TagDone {
+            }),
+            E::TagDone => Some(Kind::TagDone {
                 tag: required(F::Tag),
-            },
-            E::Steal => {
-                let task = values
-                    .number(F::Task)
-                    .map(|it| self.tasks.advance(it, Stage::Named));
-                let (thief, victim) = (self.worker(F::Thief, cx), values.id(F::Victim));
-                if thief.is_none() && !values.has(F::Thief) && cx.profile.tasks_name_workers() {
-                    self.workers.postpone_steal(tid, victim, task);
-                    return Ok(());
-                }
-                Kind::Steal {
-                    thief,
-                    victim,
-                    task,
-                }
+            }),
+            E::Steal => self.steal(cx),
+            E::Copy => {
+                id().inspect(|id| self.open_copies.insert(*id, ()));
+                Some(Kind::Copy {
+                    src: values.id(F::Src),
+                    dst: values.id(F::Dst),
+                    bytes: bytes(),
+                    id: id(),
+                })
             }
-            E::Copy => Kind::Copy {
-                src: values.id(F::Src),
-                dst: values.id(F::Dst),
-                bytes: values.number(F::Bytes),
-                id: values.number(F::Id),
-            },
-            E::CopyEnd => Kind::CopyEnd {
-                id: required(F::Id),
-            },
-            E::Message => Kind::Message {
+            E::CopyEnd => self
+                .open_copies
+                .remove(required(F::Id))
+                .map(|()| Kind::CopyEnd {
+                    id: required(F::Id),
+                }),
+            E::Message => Some(Kind::Message {
                 src: self.worker(F::Src, cx),
                 dst: self.worker(F::Dst, cx),
-                bytes: values.number(F::Bytes),
-                id: values.number(F::Id),
-            },
-            E::MessageReceive => Kind::MessageReceive {
+                bytes: bytes(),
+                id: id(),
+            }),
+            E::MessageReceive => Some(Kind::MessageReceive {
                 id: required(F::Id),
-            },
-            E::Span | E::SpanBegin => return self.open_span(cx),
-            E::SpanEnd => Kind::SpanEnd {
-                span: self.close_span(cx),
-            },
+            }),
+            E::Span | E::SpanBegin => {
+                let (name, span) = self.begin_span("user", cx)?;
+                self.spans.open(span, tid, id(), &name);
+                None
+            }
+            E::SpanEnd => Some(Kind::SpanEnd {
+                span: self.spans.close(tid, id(), cx.text(F::Name).as_deref()),
+            }),
             E::Instant => {
-                let name = cx.text(F::Name).unwrap_or_default();
-                let instant = cx.event(Kind::Instant {
-                    name: &name,
-                    args: &[],
-                });
+                let name = &cx.text(F::Name).unwrap_or_default();
+                let instant = cx.event(Kind::Instant { name, args: &[] });
                 return values.with_args(cx.names, |args| {
                     cx.sink.event(&Event {
-                        kind: Kind::Instant { name: &name, args },
+                        kind: Kind::Instant { name, args },
                         ..instant
                     })
                 });
             }
             E::Counter => {
-                name = cx.text(F::Name);
-                Kind::Counter {
-                    name: name.as_deref().unwrap_or_default(),
-                    value: signed(F::Value),
-                }
+                let name = &cx.text(F::Name).unwrap_or_default();
+                return cx.emit(Kind::Counter {
+                    name,
+                    value: values.signed(F::Value),
+                });
             }
         };
-        cx.emit(event)
+        event.map_or(Ok(()), |event| cx.emit(event))
+    }
+
+    fn submit_task(&mut self, handle: u64, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
+        let task = self.tasks.advance(handle, Stage::Submitted);
+        if cx.profile.has_shared_queue
+            && let Some(creator) = self.worker(Field::Worker, cx)
+        {
+            self.creators.insert(task, creator);
+        }
+        let name = cx.text(Field::Name);
+        cx.emit(Kind::TaskSubmit {
+            task,
+            name: name.as_deref(),
+            priority: cx.values.signed(Field::Priority),
+        })
+    }
+
+    fn start_task(&mut self, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
+        let (values, tid) = (cx.values, cx.values.hit.tid);
+        let task = self
+            .tasks
+            .start(tid, values.number(Field::Task), values.number(Field::Frame));
+        let worker = self.running_worker(cx);
+        self.workers
+            .settle_steals(tid, task, worker)
+            .try_for_each(|steal| cx.emit(steal))?;
+        if let Some(creator) = self.creators.remove(task).filter(|it| Some(*it) != worker) {
+            cx.emit(Kind::Migration {
+                src: Some(creator),
+                dst: worker,
+                task: Some(task),
+            })?;
+        }
+        let name = cx.text(Field::Name);
+        cx.emit(Kind::TaskStart {
+            task,
+            name: name.as_deref(),
+            worker,
+        })
+    }
+
+    fn steal(&mut self, cx: &mut Context<'_, impl Sink>) -> Option<Kind<'static>> {
+        let (thief, victim) = (self.worker(Field::Thief, cx), cx.values.id(Field::Victim));
+        let task = cx
+            .values
+            .number(Field::Task)
+            .map(|it| self.tasks.advance(it, Stage::Named));
+        if thief.is_none() && !cx.values.has(Field::Thief) && cx.profile.tasks_name_workers() {
+            self.workers.postpone_steal(cx.values.hit.tid, victim, task);
+            return None;
+        }
+        Some(Kind::Steal {
+            thief,
+            victim,
+            task,
+        })
+    }
+
+    /// One task takes the data, and the same one or a `releaser` gives it back.
+    fn access(&mut self, data: u64, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
+        let mut named = |field| {
+            cx.values
+                .number(field)
+                .map(|it| self.tasks.advance(it, Stage::Named))
+        };
+        let Some(after) = named(Field::Task) else {
+            self.accesses.forget(data);
+            return Ok(());
+        };
+        let releaser = named(Field::Releaser).unwrap_or(after);
+        let awaited =
+            self.accesses
+                .add(data, releaser, cx.values.number(Field::Group).unwrap_or(0));
+        let edges = awaited
+            .into_iter()
+            .map(|before| (before, after))
+            .chain([(after, releaser)]);
+        edges
+            .filter(|(before, after)| before != after)
+            .try_for_each(|(before, after)| {
+                cx.emit(Kind::Dependency {
+                    before,
+                    after,
+                    implicit: true,
+                })
+            })
     }
 
     fn define(&mut self, kind: EventKind, cx: &mut Context<'_, impl Sink>) {
@@ -245,13 +321,20 @@ impl Runtime {
                 self.steal_coverage
                     .see_scheduler(cx.profile, &name, cx.sink);
             }
+            (EventKind::WorkerStart, None) => {
+                self.worker(Field::Id, cx);
+            }
             (_, None) => {}
+            (EventKind::Name, Some(id)) => {
+                let name = cx.text(Field::Name).unwrap_or_default();
+                cx.names.learn(id.into(), name.into_owned());
+            }
             (EventKind::Node, Some(id)) => definitions::define_node(cx, id),
             (EventKind::WorkerStart, Some(id)) => {
-                self.workers.learn(tid, id);
+                self.workers.start(tid, id);
                 definitions::define_worker(cx, id, Some(tid));
             }
-            (_, Some(id)) => definitions::define_worker(cx, id, None),
+            (_, Some(id)) => definitions::define_worker(cx, id, self.workers.thread_of(id)),
         }
     }
 
@@ -278,63 +361,19 @@ impl Runtime {
 
     fn begin_span<'a>(
         &mut self,
+        usual_state: &str,
         cx: &mut Context<'a, impl Sink>,
     ) -> io::Result<(Cow<'a, str>, u64)> {
         let (state, name) = (
             cx.text(Field::State),
             cx.text(Field::Name).unwrap_or_default(),
         );
-        let is_function = matches!(
-            cx.values.action.role,
-            crate::plan::Role::Event {
-                kind: EventKind::Span,
-                ..
-            }
-        );
-        let state = state
-            .as_deref()
-            .unwrap_or(if is_function { "function" } else { "user" });
-        let span = self.fresh_span();
+        let span = self.spans.fresh_id();
         cx.emit(Kind::SpanBegin {
             span,
-            state,
+            state: state.as_deref().unwrap_or(usual_state),
             name: &name,
         })?;
         Ok((name, span))
-    }
-
-    fn open_span(&mut self, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
-        let (name, span) = self.begin_span(cx)?;
-        if let Some(id) = cx.values.number(Field::Id) {
-            self.spans_by_id.insert(id, span);
-            return Ok(());
-        }
-        let open = self.spans_by_thread.entry(cx.values.hit.tid).or_default();
-        if open.len() == MAX_OPEN_SPANS {
-            open.drain(..MAX_OPEN_SPANS / 2);
-        }
-        open.push((name.into_owned(), span));
-        Ok(())
-    }
-
-    /// An end with no beginning gets an id of its own, and so pairs with nothing.
-    fn close_span(&mut self, cx: &mut Context<'_, impl Sink>) -> u64 {
-        let found = match cx.values.number(Field::Id) {
-            Some(id) => self.spans_by_id.remove(id),
-            None => {
-                let name = cx.text(Field::Name);
-                let open = self.spans_by_thread.entry(cx.values.hit.tid).or_default();
-                let at = open
-                    .iter()
-                    .rposition(|(it, _)| name.as_ref().is_none_or(|name| it == name));
-                at.map(|at| open.remove(at).1)
-            }
-        };
-        found.unwrap_or_else(|| self.fresh_span())
-    }
-
-    fn fresh_span(&mut self) -> u64 {
-        self.last_span += 1;
-        self.last_span
     }
 }

@@ -3,12 +3,15 @@
 //! All that needs memory is here: which task an address means today, which call a return belongs
 //! to, and which worker a thread is. The trace holds the results, so the analyzer needs none of it.
 
+mod accesses;
 mod calls;
 mod definitions;
 mod events;
 mod hit;
 mod merge;
+mod names;
 mod recent;
+mod spans;
 mod tables;
 mod tasks;
 mod values;
@@ -25,9 +28,10 @@ use self::calls::Calls;
 use self::events::Runtime;
 pub use self::hit::Hit;
 pub use self::merge::Merger;
-use self::values::{Names, Values};
+use self::names::Names;
+use self::values::Values;
 use crate::plan::{Action, Operand, Planner, Role, Site, Table};
-use crate::profile::Field;
+use crate::profile::{EventKind, Field};
 use crate::target::AddressSpace;
 
 /// Where the results go.
@@ -44,6 +48,8 @@ pub struct Lowering {
     /// By the index of the profile.
     runtimes: HashMap<usize, Runtime>,
     calls: Calls,
+    /// The tables of workers and nodes.
+    tables: Vec<Table>,
 }
 
 impl Lowering {
@@ -54,11 +60,12 @@ impl Lowering {
             names: Names::default(),
             runtimes: HashMap::default(),
             calls: Calls::default(),
+            tables: Vec::new(),
         }
     }
 
     pub fn set_address_space(&mut self, space: AddressSpace) {
-        self.names = Names::new(space);
+        self.names.set_space(space);
     }
 
     pub fn cover(&mut self, profile: usize, coverage: Coverage, sink: &mut impl Sink) {
@@ -69,12 +76,40 @@ impl Lowering {
         );
     }
 
-    pub fn read_table(
+    pub fn add_table(
         &mut self,
-        table: &Table,
+        table: Table,
         time_ns: u64,
         sink: &mut impl Sink,
     ) -> io::Result<()> {
+        self.read_table(&table, time_ns, sink)?;
+        // A scheduler lives on the heap, where a later look could find it half made or freed.
+        let is_scheduler = |it: &Action<_>| {
+            matches!(
+                it.role,
+                Role::Event {
+                    kind: EventKind::Scheduler,
+                    ..
+                }
+            )
+        };
+        if !table.row.actions.iter().any(is_scheduler) {
+            self.tables.push(table);
+        }
+        Ok(())
+    }
+
+    /// Finds the workers and nodes that the runtime has set up where no probe sees it.
+    pub fn reread_tables(&mut self, time_ns: u64, sink: &mut impl Sink) -> io::Result<()> {
+        let tables = std::mem::take(&mut self.tables);
+        let read = tables
+            .iter()
+            .try_for_each(|it| self.read_table(it, time_ns, sink));
+        self.tables = tables;
+        read
+    }
+
+    fn read_table(&mut self, table: &Table, time_ns: u64, sink: &mut impl Sink) -> io::Result<()> {
         for row in tables::rows(table, self.names.space(), time_ns) {
             for action in &table.row.actions {
                 self.event(Values::new(action, row.hit()), sink)?;

@@ -2,20 +2,16 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
 use trace_format::Arg;
 use tracer_abi::Recipe;
 
 use super::hit::{self, Hit};
+use super::names::Names;
 use crate::plan::{Action, Operand};
 use crate::profile::{Field, Format, Text, Value};
-use crate::target::AddressSpace;
 
 /// Stands for a name that exists but could not be read, which is not the same as having none.
 const UNREADABLE: &str = "(unreadable)";
-
-/// Bounds the cache of names for addresses.
-const MAX_SYMBOLS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub struct Values<'a> {
@@ -44,13 +40,15 @@ impl<'a> Values<'a> {
 
     /// Whether the action's condition holds; `None` if that could not be read.
     pub fn holds(self) -> Option<bool> {
-        let Some(when) = &self.action.when else {
-            return Some(true);
-        };
-        match self.operand(&when.value) {
-            Ok(value) => Some((value == 0) == when.wants_zero),
-            Err(missing) => (missing == Missing::Null).then_some(false),
+        let mut verdict = Some(true);
+        for when in &self.action.when {
+            match self.operand(&when.value) {
+                Ok(value) if (value == 0) == when.wants_zero => {}
+                Err(Missing::Unreadable) => verdict = None,
+                _ => return Some(false),
+            }
         }
+        verdict
     }
 
     pub fn has(self, field: Field) -> bool {
@@ -62,6 +60,10 @@ impl<'a> Values<'a> {
             Value::Number(operand, _) => self.operand(operand).ok(),
             _ => None,
         }
+    }
+
+    pub fn signed(self, field: Field) -> Option<i64> {
+        self.number(field).map(u64::cast_signed)
     }
 
     /// A negative number, with which runtimes say "none", is no id.
@@ -168,13 +170,23 @@ impl<'a> Values<'a> {
                 Some(read) => Cow::Borrowed(&read.text),
                 None => hit::decode(
                     &names
-                        .space
+                        .space()
                         .string(pointer(operand)?)
                         .ok_or(Missing::Unreadable)?,
                 )
                 .into(),
             },
             Text::Symbol(operand) => names.symbol(pointer(operand)?).to_owned().into(),
+            Text::Class(operand) => names
+                .class(pointer(operand)?)
+                .ok_or(Missing::Null)?
+                .to_owned()
+                .into(),
+            Text::Learnt(operand) => names
+                .learnt(self.operand(operand)?)
+                .ok_or(Missing::Null)?
+                .to_owned()
+                .into(),
             Text::Lookup(table, operand) => table
                 .get(&self.operand(operand)?.cast_signed())
                 .ok_or(Missing::Null)?
@@ -210,34 +222,5 @@ fn formatted(bits: u64, format: Format) -> Arg<'static> {
         Format::Address => Arg::Address(bits),
         Format::F32 => Arg::Float(f32::from_bits(bits as u32).into()),
         Format::F64 => Arg::Float(f64::from_bits(bits)),
-    }
-}
-
-/// Finds the text that a probe could not read for itself.
-#[derive(Default)]
-pub struct Names {
-    space: AddressSpace,
-    symbols: HashMap<u64, String>,
-}
-
-impl Names {
-    pub fn new(space: AddressSpace) -> Self {
-        Self {
-            space,
-            symbols: HashMap::default(),
-        }
-    }
-
-    pub fn space(&self) -> &AddressSpace {
-        &self.space
-    }
-
-    fn symbol(&mut self, address: u64) -> &str {
-        if self.symbols.len() >= MAX_SYMBOLS {
-            self.symbols.clear();
-        }
-        self.symbols
-            .entry(address)
-            .or_insert_with(|| self.space.describe(address))
     }
 }

@@ -6,6 +6,8 @@ use trace_format::Kind;
 #[derive(Default)]
 pub struct Workers {
     threads: HashMap<u32, Thread>,
+    /// The thread on which each worker was seen to start.
+    started: HashMap<u32, u32>,
     numbered: u32,
 }
 
@@ -29,6 +31,15 @@ impl Workers {
 
     pub fn of_thread(&self, tid: u32) -> Option<u32> {
         self.threads.get(&tid).filter(|it| !it.is_shared)?.worker
+    }
+
+    pub fn thread_of(&self, worker: u32) -> Option<u32> {
+        self.started.get(&worker).copied()
+    }
+
+    pub fn start(&mut self, tid: u32, worker: u32) {
+        self.learn(tid, worker);
+        self.started.insert(worker, tid);
     }
 
     /// Makes the thread the next worker.

@@ -57,9 +57,9 @@ impl Binder<'_> {
             },
             when: probe
                 .when
-                .as_ref()
+                .iter()
                 .map(|it| it.try_map(|expr| self.bind(expr, arguments)))
-                .transpose()?,
+                .collect::<Result<_, _>>()?,
             fields,
         })
     }

@@ -63,9 +63,9 @@ pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location,
                         .iter()
                         .any(|it| !walk.pieces[it].dead_ends.is_empty())
                     {
-                        wishes
-                            .findings
-                            .push(Finding::UnfollowedTailCall(wish.label.clone()));
+                        wishes.findings.extend(
+                            origins().map(|it| Finding::UnfollowedTailCall(it, wish.label.clone())),
+                        );
                     }
                     if wish.actions.iter().any(uses_result) {
                         wants_result.extend(reached);
@@ -259,7 +259,7 @@ fn on_jump(role: Role, jump: &Instruction) -> Option<Leave> {
     let fields = vec![number(Field::Stack, Expr::register(RSP))];
     let action = Action {
         role,
-        when: x86_64::taken(jump).ok()?,
+        when: Vec::from_iter(x86_64::taken(jump).ok()?),
         fields,
     };
     Some(Leave {
@@ -276,7 +276,11 @@ fn frame_action(role: Role, when: Option<Condition>, with_result: bool) -> Actio
         number(Field::ReturnAddress, stack.load(Int::U64)),
     ];
     fields.extend(with_result.then(|| number(Field::Result, Expr::register(RAX))));
-    Action { role, when, fields }
+    Action {
+        role,
+        when: Vec::from_iter(when),
+        fields,
+    }
 }
 
 fn number(field: Field, value: Expr) -> (Field, Value) {

@@ -39,17 +39,20 @@ pub enum Finding {
     Detected(usize),
     /// One place was found for the probe, though a later finding may refuse it.
     Found(Origin),
+    /// The probe is for another build of the runtime, so its absence hides nothing.
+    ForOtherBuilds(Origin),
     /// One of the probe's places cannot be probed.
     Refused(Origin, String),
     UnknownField(Origin, Field, String),
     /// This function's spans may end before what it tail-calls has run.
-    UnfollowedTailCall(String),
+    UnfollowedTailCall(Origin, String),
 }
 
 #[derive(Default)]
 pub struct Findings {
     profiles: BTreeSet<usize>,
     found: BTreeSet<Origin>,
+    for_other_builds: BTreeSet<Origin>,
     refusals: BTreeMap<Origin, BTreeSet<String>>,
     unknown_fields: BTreeMap<(Origin, String), String>,
     unfollowed: BTreeSet<String>,
@@ -65,6 +68,9 @@ impl Findings {
                 self.profiles.insert(origin.profile);
                 self.found.insert(origin);
             }
+            Finding::ForOtherBuilds(origin) => {
+                self.for_other_builds.insert(origin);
+            }
             Finding::Refused(origin, reason) => {
                 self.refusals.entry(origin).or_default().insert(reason);
             }
@@ -72,7 +78,7 @@ impl Findings {
                 self.unknown_fields
                     .insert((origin, field.to_string()), reason),
             ),
-            Finding::UnfollowedTailCall(function) => {
+            Finding::UnfollowedTailCall(_, function) => {
                 self.unfollowed.insert(function);
             }
         }
@@ -103,6 +109,15 @@ impl Findings {
                         .find_map(|event| self.gap(index, profile, *event));
                     verdicts.insert(subject.to_owned(), gap);
                 }
+            }
+            if profile.has_shared_queue {
+                let gap = [EventKind::TaskSubmit, EventKind::TaskStart]
+                    .into_iter()
+                    .find_map(|it| self.gap(index, profile, it));
+                verdicts.extend([
+                    (subject::STEALS.to_owned(), None),
+                    (subject::MIGRATIONS.to_owned(), gap),
+                ]);
             }
             verdicts.extend(
                 self.other_gaps(index, profile)
@@ -151,7 +166,7 @@ impl Findings {
                             "" => reason,
                             runtime => format!(
                                 "{runtime}'s {} is not observable: {reason}",
-                                profile.probes[origin.probe].event
+                                profile.probes[origin.probe].describe()
                             ),
                         }),
                 );
@@ -170,7 +185,7 @@ impl Findings {
     fn gap(&self, index: usize, profile: &Profile, event: EventKind) -> Option<String> {
         let probes = || {
             (0..profile.probes.len())
-                .filter(|it| profile.probes[*it].event == event)
+                .filter(|it| profile.probes[*it].event.evidence_of() == event)
                 .map(|probe| Origin {
                     profile: index,
                     probe,
@@ -192,6 +207,7 @@ impl Findings {
         let refusals: Vec<_> = self.refusals(origin).collect();
         match refusals[..] {
             [] if self.found.contains(&origin) || profile.probes[origin.probe].is_optional => None,
+            [] if self.for_other_builds.contains(&origin) => None,
             // A function named on the command line may well be in another process.
             [] if profile.name.is_empty() => None,
             [] => Some(missing(profile, origin)),
@@ -209,16 +225,16 @@ impl Findings {
         let subject_of = move |origin: Origin| match (&*profile.name, &profile.probes[origin.probe])
         {
             ("", probe) => probe.place.to_string(),
-            (_, probe) => probe.event.to_string(),
+            (_, probe) => probe.describe(),
         };
         let probes = (0..profile.probes.len()).map(move |probe| Origin {
             profile: index,
             probe,
         });
         let has_subject = |origin: &Origin| {
-            SUBJECTS
-                .iter()
-                .any(|(_, events)| events.contains(&profile.probes[origin.probe].event))
+            SUBJECTS.iter().any(|(_, events)| {
+                events.contains(&profile.probes[origin.probe].event.evidence_of())
+            })
         };
         let failed = probes
             .filter(move |it| !has_subject(it))

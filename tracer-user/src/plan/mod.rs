@@ -65,7 +65,8 @@ pub struct Reading {
 #[derive(Clone, Debug)]
 pub struct Action<V = Expr> {
     pub role: Role,
-    pub when: Option<Condition<V>>,
+    /// All of these must hold.
+    pub when: Vec<Condition<V>>,
     pub fields: Vec<(Field, Value<V>)>,
 }
 
@@ -105,6 +106,8 @@ impl Planner {
             wishes.gather(&self.profiles, index, binary);
         }
         let exits = exits::find(binaries, &mut wishes);
+        // A built-in runtime's functions are known to jump only to code that is no part of a task.
+        wishes.findings.retain(|it| !matches!(it, Finding::UnfollowedTailCall(origin, _) if self.profiles[origin.profile].layout.is_some()));
         sites::lay_out(self, binaries, wishes, exits)
     }
 }
@@ -128,9 +131,9 @@ impl<V> Action<V> {
     fn try_map<W, E>(&self, map: &mut impl FnMut(&V, Use) -> Result<W, E>) -> Result<Action<W>, E> {
         let when = self
             .when
-            .as_ref()
+            .iter()
             .map(|it| it.try_map(|value| map(value, Use::Number)))
-            .transpose()?;
+            .collect::<Result<_, _>>()?;
         let fields = self
             .fields
             .iter()
@@ -140,6 +143,14 @@ impl<V> Action<V> {
             when,
             fields: fields.collect::<Result<_, _>>()?,
         })
+    }
+}
+
+impl Action {
+    /// Adds the condition under which a probe's instruction stands for the event.
+    fn only_when(mut self, condition: Option<Condition>) -> Self {
+        self.when.extend(condition);
+        self
     }
 }
 

@@ -14,6 +14,8 @@ use crate::binary::x86_64::{self, Cost, Placement};
 use crate::expr::{Atom, Compiler, Expr};
 use crate::profile::Use;
 
+type Placer = fn(&Binary, u64, &[Expr], bool) -> Result<Placement, String>;
+
 pub fn lay_out(
     planner: &Planner,
     binaries: &[Arc<Binary>],
@@ -34,8 +36,15 @@ pub fn lay_out(
 
     // Actions that share an instruction run in the order added: a call's entry before its exit.
     let mut placed = BTreeMap::<Location, Wish>::new();
-    for ((index, address), wish) in entries.into_iter().chain(marks) {
-        match x86_64::place_entry(
+    let entries = entries
+        .into_iter()
+        .map(|it| (it, x86_64::place_entry as Placer));
+    for (((index, address), wish), place) in entries.chain(
+        marks
+            .into_iter()
+            .map(|it| (it, x86_64::place_mark as Placer)),
+    ) {
+        match place(
             &binaries[index],
             address,
             &operands(&wish.actions),
@@ -93,15 +102,11 @@ pub fn compile(address: u64, actions: &[Action]) -> Result<Reading, String> {
 
     let mut compiler = Compiler::default();
     // Where actions share a hit, one's condition must not drop it for the others.
-    if let [
-        Action {
-            when: Some(when), ..
-        },
-    ] = actions
-        && !is_known_later(&when.value)
-    {
-        let Ok(when) = when.try_map::<_, Infallible>(|it| Ok(absolute(it)));
-        compiler.filter(&when)?;
+    if let [only] = actions {
+        for when in only.when.iter().filter(|it| !is_known_later(&it.value)) {
+            let Ok(when) = when.try_map::<_, Infallible>(|it| Ok(absolute(it)));
+            compiler.filter(&when)?;
+        }
     }
     let mut operand = |expr: &Expr, usage| match usage {
         Use::String { is_fallback } => compiler
@@ -138,10 +143,7 @@ fn with_operands(actions: &[Action], placement: Placement) -> Vec<Action> {
         let action = action
             .try_map(&mut |_, _| values.next().ok_or(()))
             .expect("a value for each operand");
-        Action {
-            when: action.when.or_else(|| placement.condition.clone()),
-            ..action
-        }
+        action.only_when(placement.condition.clone())
     };
     actions.iter().map(moved).collect()
 }
@@ -150,16 +152,17 @@ fn purpose(planner: &Planner, wish: &Wish) -> String {
     let describe = |action: &Action| match action.role {
         Role::Event { origin, kind, .. } => Some(match &*planner.profiles[origin.profile].name {
             "" => format!("{kind} {}", wish.label),
-            runtime => format!("{runtime} {kind}"),
+            runtime => format!(
+                "{runtime} {}",
+                planner.profiles[origin.profile].probes[origin.probe].describe()
+            ),
         }),
         Role::Enter { .. } => None,
         Role::Return => Some("return".to_owned()),
         Role::LoopBack => Some("loop to the entry".to_owned()),
         Role::TailCall => Some("tail call".to_owned()),
     };
-    wish.actions
-        .iter()
-        .filter_map(describe)
-        .collect::<Vec<_>>()
-        .join(", ")
+    let mut purposes: Vec<_> = wish.actions.iter().filter_map(describe).collect();
+    purposes.dedup();
+    purposes.join(", ")
 }

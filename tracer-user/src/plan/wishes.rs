@@ -49,20 +49,21 @@ pub fn awaits_return(action: &Action) -> bool {
 
 impl Wishes {
     pub fn gather(&mut self, profiles: &[Profile], index: usize, binary: &Arc<Binary>) {
+        let defines = |name: &String| binary.symbols().named(name).next().is_some();
         for (profile_index, profile) in profiles.iter().enumerate() {
-            if !profile
-                .detect
-                .iter()
-                .all(|name| binary.symbols().named(name).next().is_some())
-            {
+            if !profile.detect.iter().all(defines) {
                 continue;
             }
             if !profile.detect.is_empty() {
                 self.findings.push(Finding::Detected(profile_index));
             }
             let findings_before = self.findings.len();
-            let mut tables = Vec::new();
+            let (mut tables, mut other_builds) = (Vec::new(), Vec::new());
             for (probe_index, probe) in profile.probes.iter().enumerate() {
+                let origin = Origin {
+                    profile: profile_index,
+                    probe: probe_index,
+                };
                 if probe
                     .binary
                     .as_ref()
@@ -70,10 +71,10 @@ impl Wishes {
                 {
                     continue;
                 }
-                let origin = Origin {
-                    profile: profile_index,
-                    probe: probe_index,
-                };
+                if !probe.only_with.iter().all(defines) || probe.only_without.iter().any(defines) {
+                    other_builds.push(Finding::ForOtherBuilds(origin));
+                    continue;
+                }
                 let binder = Binder {
                     binary,
                     profile,
@@ -95,6 +96,7 @@ impl Wishes {
             }
             // A table belongs to the binary that has the profile's probes.
             if self.findings.len() > findings_before {
+                self.findings.append(&mut other_builds);
                 for (binder, count) in tables {
                     let table = self.table(&binder, binary, count);
                     self.note(binder.origin, table.as_ref().err().cloned());
@@ -115,7 +117,7 @@ impl Wishes {
         let count = Value::Number(binder.bind(count, none)?, Format::Unsigned);
         let count = Action {
             role: row.role,
-            when: None,
+            when: Vec::new(),
             fields: vec![(Field::Value, count)],
         };
         Ok(Table {
@@ -142,7 +144,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn functions(&mut self, pattern: &Pattern) {
-        let mut reads_arguments = self.binder.probe.when.is_some();
+        let mut reads_arguments = !self.binder.probe.when.is_empty();
         for (_, value) in &self.binder.probe.fields {
             let _ = value.try_map::<_, ()>(&mut |expr, _| {
                 reads_arguments |= expr
@@ -185,15 +187,9 @@ impl Search<'_> {
                     x86_64::argument(n)
                 })
             };
-            let action = self.action(name, &argument).and_then(|action| {
-                match (x86_64::taken(&call)?, &action.when) {
-                    (None, _) => Ok(action),
-                    (when, None) => Ok(Action { when, ..action }),
-                    _ => Err(format!(
-                        "a conditional call of `{name}` cannot have a `when` as well"
-                    )),
-                }
-            });
+            let action = self
+                .action(name, &argument)
+                .and_then(|it| Ok(it.only_when(x86_64::taken(&call)?)));
             self.add(false, call.ip(), name, action);
         }
     }
@@ -272,7 +268,9 @@ impl Search<'_> {
                             .cloned()
                             .ok_or_else(|| format!("the site has no arg{n}"))
                     };
-                    let action = self.action(name, &argument);
+                    let action = self
+                        .action(name, &argument)
+                        .map(|it| it.only_when(site.when));
                     self.add(false, site.address, name, action);
                 }
             }

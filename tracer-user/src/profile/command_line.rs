@@ -88,7 +88,10 @@ fn probe(binary: Option<&str>, place: Place, event: EventKind) -> Probe {
         binary: binary.map(Pattern::new),
         event,
         at_exit: false,
-        when: None,
+        only_with: None,
+        only_without: None,
+        detail: None,
+        when: Vec::new(),
         fields: Vec::new(),
         is_optional: false,
     }

@@ -9,14 +9,18 @@ pub enum EventKind {
     WorkerStart,
     Node,
     Scheduler,
+    Name,
+    TaskCreate,
     TaskSubmit,
     TaskReady,
+    TaskDequeue,
     TaskStart,
     TaskSuspend,
     TaskResume,
     TaskEnd,
     TaskDone,
     Dependency,
+    Access,
     Tag,
     TagDependency,
     TagDone,
@@ -41,14 +45,18 @@ pub enum Field {
     Before,
     Bytes,
     Cpu,
+    Data,
     Device,
     Dst,
+    Frame,
+    Group,
     Id,
     Implicit,
     Kind,
     Name,
     Node,
     Priority,
+    Releaser,
     Src,
     State,
     Tag,
@@ -69,15 +77,19 @@ impl EventKind {
     pub fn fields(self) -> (&'static [Field], &'static [Field]) {
         use Field::*;
         match self {
-            Self::Worker | Self::WorkerStart => (&[Id], &[Name, Kind, Device, Node, Cpu]),
+            Self::Worker => (&[Id], &[Name, Kind, Device, Node, Cpu]),
+            Self::WorkerStart => (&[], &[Id, Name, Kind, Device, Node, Cpu]),
             Self::Node => (&[Id], &[Name, Kind, Device]),
             Self::Scheduler => (&[Name], &[]),
             Self::TaskSubmit => (&[Task], &[Name, Priority]),
             Self::TaskReady => (&[Task], &[Priority]),
-            Self::TaskStart => (&[], &[Task, Name, Worker]),
-            Self::TaskSuspend | Self::TaskDone => (&[Task], &[]),
+            Self::TaskStart => (&[], &[Task, Name, Worker, Frame]),
+            Self::TaskCreate | Self::TaskSuspend | Self::TaskDone => (&[Task], &[]),
             Self::TaskResume => (&[Task], &[Worker]),
-            Self::TaskEnd => (&[], &[Task]),
+            Self::TaskEnd => (&[], &[Task, Frame]),
+            Self::TaskDequeue => (&[], &[Task]),
+            Self::Name => (&[Id, Name], &[]),
+            Self::Access => (&[Data], &[Task, Group, Releaser]),
             Self::Dependency => (&[Before, After], &[Implicit]),
             Self::Tag => (&[Tag, Task], &[]),
             Self::TagDependency => (&[Before, After], &[]),
@@ -90,6 +102,15 @@ impl EventKind {
             Self::SpanEnd => (&[], &[Name, Id]),
             Self::Instant => (&[], &[Name, Args]),
             Self::Counter => (&[Value], &[Name]),
+        }
+    }
+
+    /// The kind whose events it yields.
+    pub fn evidence_of(self) -> Self {
+        if self == Self::Access {
+            Self::Dependency
+        } else {
+            self
         }
     }
 

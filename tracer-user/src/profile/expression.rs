@@ -6,10 +6,11 @@
 //! sum       = product {("+" | "-") product}
 //! product   = term {"*" term}
 //! term      = number | "-" term | "(" value ")" | TYPE "(" value ")" | TYPE "[" value "]"
-//!           | "arg" N | "result" | "row" | "&" SYMBOL | "$" NAME ["(" value {"," value} ")"]
+//!           | "arg" N | "result" | "row" | "stack" | "&" SYMBOL | "$" NAME ["(" value {"," value} ")"]
 //! ```
 
 use super::Format;
+use crate::binary::x86_64::RSP;
 use crate::expr::{Atom, Condition, Expr, Int};
 
 /// Bounds nesting, so that no profile can exhaust the stack.
@@ -174,6 +175,7 @@ impl<'t> Parser<'t> {
             (_, Some(number), _) => number.into(),
             (_, _, Some(n)) => Atom::Arg(n).into(),
             ("result", ..) => Atom::Result.into(),
+            ("stack", ..) => Expr::register(RSP),
             ("row", ..) => Atom::Row.into(),
             _ => {
                 self.at -= word.len();

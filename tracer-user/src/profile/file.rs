@@ -4,28 +4,39 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use clap::ValueEnum;
 use strum::VariantNames;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::expression::{Mistake, Parsed, Parser};
 use super::template::{self, NameTables};
-use super::{EventKind, Field, Pattern, Place, Probe, Profile, Use, Value};
+use super::{Detail, EventKind, Field, Pattern, Place, Probe, Profile, Use, Value};
 use crate::expr::{Atom, Expr};
 use crate::runtimes;
 
 const VERSION: &str = "1";
-const PROFILE_KEYS: [&str; 7] = [
+const PROFILE_KEYS: [&str; 8] = [
     "version",
     "name",
     "detect",
     "layout",
     "schedulers",
+    "shared_queue",
     "names",
     "probe",
 ];
 const PLACE_KEYS: [&str; 5] = ["function", "calls", "usdt", "site", "rows"];
-const PROBE_KEYS: [&str; 5] = ["event", "binary", "at", "when", "optional"];
+const PROBE_KEYS: [&str; 8] = [
+    "event",
+    "binary",
+    "only_with",
+    "only_without",
+    "detail",
+    "at",
+    "when",
+    "optional",
+];
 
 /// `origin` names the file in errors.
 pub fn parse(origin: &str, text: &str) -> anyhow::Result<Profile> {
@@ -90,6 +101,7 @@ fn profile(table: Table<'_>) -> Parsed<Profile> {
         detect: strings("detect")?,
         layout: layout.transpose()?,
         schedulers: strings("schedulers")?,
+        has_shared_queue: table.flag("shared_queue")?,
         probes: table
             .list("probe")?
             .map(|it| probe(it.table()?, &names))
@@ -167,27 +179,39 @@ fn probe(table: Table<'_>, names: &NameTables) -> Parsed<Probe> {
             fields.push((*field, value(item, *field, names, scope)?));
         }
     }
-    let when = table.get("when").map(|item| {
+    let conditions = match table.get("when") {
+        Some(item) if item.0.get_ref().is_array() => table.list("when")?.collect(),
+        item => Vec::from_iter(item),
+    };
+    let when = conditions.into_iter().map(|item| {
         let condition = item.parse(|it| it.condition())?;
         scope
             .check(item, &condition.value, Use::Number)
             .map(|()| condition)
     });
+    let symbol = |key| {
+        table
+            .get(key)
+            .map(|it| it.string().map(str::to_owned))
+            .transpose()
+    };
+    let detail = table.get("detail").map(|it| {
+        Detail::from_str(it.string()?, false).or_else(|_| it.fail("expected \"basic\" or \"full\""))
+    });
     Ok(Probe {
         place,
+        only_with: symbol("only_with")?,
+        only_without: symbol("only_without")?,
+        detail: detail.transpose()?,
         binary: table
             .get("binary")
             .map(|it| it.string().map(Pattern::new))
             .transpose()?,
         event,
         at_exit,
-        when: when.transpose()?,
+        when: when.collect::<Parsed<_>>()?,
         fields,
-        is_optional: table
-            .get("optional")
-            .map(Item::boolean)
-            .transpose()?
-            .unwrap_or(false),
+        is_optional: table.flag("optional")?,
     })
 }
 
@@ -262,6 +286,10 @@ struct Table<'a> {
 impl<'a> Table<'a> {
     fn get(self, key: &str) -> Option<Item<'a>> {
         self.entries.get(key).map(Item)
+    }
+
+    fn flag(self, key: &str) -> Parsed<bool> {
+        self.get(key).map_or(Ok(false), Item::boolean)
     }
 
     fn require(self, key: &str, example: &str) -> Parsed<Item<'a>> {

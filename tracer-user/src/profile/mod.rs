@@ -20,8 +20,12 @@ pub use self::pattern::Pattern;
 use crate::expr::{Condition, Expr};
 use crate::runtimes::Layout;
 
-const BUILT_IN: [(&str, &str); 2] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("starpu", include_str!("../../profiles/starpu.toml")),
+    ("charm", include_str!("../../profiles/charm.toml")),
+    ("libomp", include_str!("../../profiles/libomp.toml")),
+    ("libgomp", include_str!("../../profiles/libgomp.toml")),
+    ("tbb", include_str!("../../profiles/tbb.toml")),
     ("sdk", include_str!("../../profiles/sdk.toml")),
 ];
 
@@ -37,17 +41,32 @@ pub struct Profile {
     pub layout: Option<Layout>,
     /// If there are any: the schedulers under which no steal escapes the probes.
     pub schedulers: Vec<String>,
+    /// The workers take their tasks from one queue: none steals, and tasks migrate instead.
+    pub has_shared_queue: bool,
     pub probes: Vec<Probe>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Detail {
+    /// Tasks, queue waits, steals, copies and messages
+    Basic,
+    /// Also dependencies, priorities, and what workers do between tasks
+    Full,
 }
 
 #[derive(Clone)]
 pub struct Probe {
     pub place: Place,
     pub binary: Option<Pattern>,
+    /// It applies only to a binary that has the first symbol, and lacks the second.
+    pub only_with: Option<String>,
+    pub only_without: Option<String>,
+    /// The one level of detail at which it applies, if not at both.
+    pub detail: Option<Detail>,
     pub event: EventKind,
     /// The arguments are read at the function's entry, and the event waits for its return.
     pub at_exit: bool,
-    pub when: Option<Condition>,
+    pub when: Vec<Condition>,
     pub fields: Vec<(Field, Value)>,
     /// Its absence hides nothing: another probe stands in, or the program has no such event.
     pub is_optional: bool,
@@ -85,6 +104,10 @@ pub enum Text<V = Expr> {
     String(V),
     /// The function or variable at this address.
     Symbol(V),
+    /// The C++ class whose virtual table is at this address.
+    Class(V),
+    /// What a `name` event has called this number.
+    Learnt(V),
     Lookup(Arc<BTreeMap<i64, String>>, V),
     Number(V, Format),
 }
@@ -142,6 +165,12 @@ impl Profile {
         file::parse(name, text.strip_prefix('\u{feff}').unwrap_or(&text))
     }
 
+    pub fn at_detail(mut self, detail: Detail) -> Self {
+        self.probes
+            .retain(|it| it.detail.is_none_or(|it| it == detail));
+        self
+    }
+
     /// Whether a task's start tells which worker its thread is.
     pub fn tasks_name_workers(&self) -> bool {
         let starts = self
@@ -156,21 +185,49 @@ impl Profile {
     /// Whether no probe gives a worker's number, so that threads can be numbered as they appear.
     pub fn leaves_workers_unnumbered(&self) -> bool {
         let numbers_one = |probe: &Probe| {
-            let is_about_workers = matches!(
-                probe.event,
-                EventKind::Worker | EventKind::WorkerStart | EventKind::Message
-            );
-            is_about_workers
-                || probe
-                    .fields
-                    .iter()
-                    .any(|(field, _)| matches!(field, Field::Worker | Field::Thief | Field::Victim))
+            let numbering: &[_] = match probe.event {
+                EventKind::Worker | EventKind::WorkerStart => &[Field::Id],
+                EventKind::Message => &[Field::Src, Field::Dst],
+                _ => &[Field::Worker, Field::Thief, Field::Victim],
+            };
+            probe
+                .fields
+                .iter()
+                .any(|(field, _)| numbering.contains(field))
         };
         !self.probes.iter().any(numbers_one)
     }
 }
 
+impl Probe {
+    /// Its event, with the state or the name where that is fixed: `fetch span`.
+    pub fn describe(&self) -> String {
+        let fixed = |wanted| {
+            self.fields
+                .iter()
+                .find_map(|(field, value)| value.as_literal().filter(|_| *field == wanted))
+        };
+        match (
+            self.event,
+            fixed(Field::State).or_else(|| fixed(Field::Name)),
+        ) {
+            (event, Some(what)) => format!("{what} {event}"),
+            (event, None) => event.to_string(),
+        }
+    }
+}
+
 impl<V> Value<V> {
+    fn as_literal(&self) -> Option<&str> {
+        let Self::Text(pieces) = self else {
+            return None;
+        };
+        match &pieces.iter().flatten().collect::<Vec<_>>()[..] {
+            [Text::Literal(text)] => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn literal(text: &str) -> Self {
         Self::Text(vec![vec![Text::Literal(text.into())]])
     }
@@ -189,6 +246,8 @@ impl<V> Value<V> {
                         let is_fallback = std::mem::replace(&mut is_fallback, true);
                         Text::String(map(it, Use::String { is_fallback })?)
                     }
+                    Text::Class(it) => Text::Class(map(it, Use::Number)?),
+                    Text::Learnt(it) => Text::Learnt(map(it, Use::Number)?),
                     Text::Symbol(it) => Text::Symbol(map(it, Use::Number)?),
                     Text::Lookup(names, it) => Text::Lookup(names.clone(), map(it, Use::Number)?),
                     Text::Number(it, format) => Text::Number(map(it, Use::Number)?, *format),

@@ -3,7 +3,7 @@
 //! ```text
 //! template    = {text | "{{" | "}}" | "{" alternative {"|" alternative} "}"}
 //! alternative = "'" text "'" | "str(" value ")" | "symbol(" value ")"
-//!             | "names." TABLE "(" value ")" | value
+//!             | "class(" value ")" | "named(" value ")" | "names." TABLE "(" value ")" | value
 //! ```
 
 use std::collections::BTreeMap;
@@ -67,6 +67,10 @@ fn alternative(parser: &mut Parser<'_>, tables: &NameTables) -> Parsed<Text> {
         Ok(Text::String(parser.value_until(")")?.0))
     } else if parser.eat("symbol(") {
         Ok(Text::Symbol(parser.value_until(")")?.0))
+    } else if parser.eat("class(") {
+        Ok(Text::Class(parser.value_until(")")?.0))
+    } else if parser.eat("named(") {
+        Ok(Text::Learnt(parser.value_until(")")?.0))
     } else if parser.eat("names.") {
         let name = parser.word("a table's name")?;
         let Some(table) = tables.get(name) else {

@@ -23,6 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// A killed tracer loses at most this much.
 const FLUSH_EVERY_NS: u64 = 500_000_000;
+const TABLES_EVERY_NS: u64 = 1_000_000_000;
 const CLOCK_EVERY_NS: u64 = 10_000_000_000;
 
 pub struct Drain {
@@ -93,7 +94,7 @@ impl Drain {
             events: 0,
             lost: 0,
         };
-        let (mut next_flush_ns, mut next_clock_ns) = (0, 0);
+        let (mut next_flush_ns, mut next_clock_ns, mut next_tables_ns) = (0, 0, 0);
         let end = loop {
             let watermark_ns = self.round(&mut trace)?;
             if let Some(end) = self.state.end.take_if(|it| it.time_ns <= watermark_ns) {
@@ -102,6 +103,10 @@ impl Drain {
             if watermark_ns >= next_clock_ns {
                 self.state.take_stock(&mut trace);
                 next_clock_ns = watermark_ns + CLOCK_EVERY_NS;
+            }
+            if watermark_ns >= next_tables_ns {
+                self.state.reread_tables(&mut trace)?;
+                next_tables_ns = watermark_ns + TABLES_EVERY_NS;
             }
             if watermark_ns >= next_flush_ns {
                 trace.writer.flush(watermark_ns)?;
@@ -120,6 +125,7 @@ impl Drain {
         };
 
         self.state.take_stock(&mut trace);
+        self.state.reread_tables(&mut trace)?;
         // A gap that began after the end may have been counted together with one before it.
         self.state
             .due
@@ -211,8 +217,14 @@ impl State {
             Message::Tables { pid, tables } => {
                 let time_ns = self.released_ns;
                 tables
-                    .iter()
-                    .try_for_each(|table| self.process(pid).read_table(table, time_ns, trace))?;
+                    .into_iter()
+                    .try_for_each(|table| self.process(pid).add_table(table, time_ns, trace))?;
+            }
+            Message::LastLook { pid, done } => {
+                if let Some((lowering, _)) = self.processes.get_mut(&pid) {
+                    lowering.reread_tables(self.released_ns, trace)?;
+                }
+                drop(done);
             }
             Message::Blind {
                 pid,
@@ -304,6 +316,12 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    fn reread_tables(&mut self, trace: &mut Trace) -> io::Result<()> {
+        self.processes
+            .values_mut()
+            .try_for_each(|(lowering, _)| lowering.reread_tables(self.released_ns, trace))
     }
 
     /// Writes the definitions that change with time.

@@ -36,6 +36,11 @@ pub enum Message {
         pid: u32,
         tables: Vec<Table>,
     },
+    /// The process is held at its exit until `done` is dropped.
+    LastLook {
+        pid: u32,
+        done: Sender<()>,
+    },
     /// The process had no working probes for a while.
     Blind {
         pid: u32,

@@ -26,6 +26,8 @@ use crate::terminal;
 const TICK: Duration = Duration::from_millis(50);
 const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
 
+const LAST_LOOK: Duration = Duration::from_millis(200);
+
 pub struct Session {
     pub survey: Survey,
     tracees: BTreeMap<u32, Tracee>,
@@ -221,6 +223,16 @@ impl Session {
         match self.tracees.iter().find(is_anchor) {
             Some((&pid, _)) => self.move_anchor(pid, tid).map(drop),
             None => Ok(()),
+        }
+    }
+
+    /// Reads the process's tables once more, while its memory is still there.
+    pub fn is_exiting(&self, pid: u32) {
+        if self.probe_count(pid) > 0 {
+            let (done, finished) = std::sync::mpsc::channel();
+            self.recorder.send(Message::LastLook { pid, done });
+            // A stalled disk must not hold the process for long.
+            let _ = finished.recv_timeout(LAST_LOOK);
         }
     }
 

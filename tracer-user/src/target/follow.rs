@@ -38,6 +38,9 @@ pub enum Change {
     ThreadLeaving {
         tid: u32,
     },
+    Exiting {
+        pid: u32,
+    },
     Exited {
         pid: u32,
         status: ExitStatus,
@@ -103,6 +106,9 @@ impl Follower {
                 if ptrace::syscall(tid).is_some_and(|it| it.number == libc::SYS_exit) =>
             {
                 handle(Change::ThreadLeaving { tid });
+            }
+            Status::Exiting => {
+                handle(Change::Exiting { pid: tid });
             }
             _ => {}
         }

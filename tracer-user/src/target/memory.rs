@@ -54,8 +54,17 @@ impl AddressSpace {
     pub fn describe(&self, address: u64) -> String {
         self.image(address).map_or_else(
             || format!("{address:#x}"),
-            |(image, at)| image.binary.describe(at),
+            |(image, at)| image.binary.describe_body(at),
         )
+    }
+
+    /// The pointer at `address`, which must be one that only the loader writes.
+    pub fn constant_pointer(&self, address: u64) -> Option<u64> {
+        let from_file = || {
+            let (image, at) = self.image(address)?;
+            Some(image.binary.pointer_at(at)?.wrapping_add(image.load_bias))
+        };
+        self.load(address, 8).or_else(from_file)
     }
 
     fn image(&self, address: u64) -> Option<(&Image, u64)> {

@@ -35,6 +35,7 @@ pub struct Report {
     pub instants: Vec<Instant>,
     pub counters: Vec<Counter>,
     pub steals: Option<Steals>,
+    pub migrations: Option<Migrations>,
     pub copies: Option<Traffic>,
     pub messages: Option<Traffic>,
     pub stolen: Option<Vec<Stolen>>,
@@ -228,6 +229,20 @@ pub struct Steals {
 pub struct Steal {
     pub thief: Option<u32>,
     pub victim: Option<u32>,
+    pub count: u64,
+}
+
+/// Tasks from a shared queue that ran on another worker than the one that made them.
+#[derive(Debug, Serialize)]
+pub struct Migrations {
+    pub total: u64,
+    pub matrix: Vec<Migration>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Migration {
+    pub src: Option<u32>,
+    pub dst: Option<u32>,
     pub count: u64,
 }
 

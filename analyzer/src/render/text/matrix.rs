@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::iter::once;
 
 use super::page::{Page, Table, bar, heading, label};
-use crate::analysis::report::{Report, Traffic, Volume, unknown_last};
+use crate::analysis::report::{Migration, Report, Traffic, Volume, unknown_last};
 use crate::render::labels::Labels;
 use crate::render::units::{number, percent, size, sum};
 
@@ -44,6 +44,27 @@ pub fn steals(report: &Report, most_rows: usize, page: &mut Page) {
         labels: Labels::of_workers(report),
         cells: cells.collect(),
         command: "steals --format csv",
+    };
+    matrix.draw(most_rows, page);
+}
+
+pub fn migrations(report: &Report, most_rows: usize, page: &mut Page) {
+    let Some(migrations) = &report.migrations else {
+        return;
+    };
+    page.blank();
+    page.line(&format!("Migrations: {}", number(migrations.total)));
+    let cell = |it: &Migration| Cell {
+        row: it.src,
+        column: it.dst,
+        weight: it.count.into(),
+        text: number(it.count),
+    };
+    let matrix = Matrix {
+        axes: ["made by", "run by"],
+        labels: Labels::of_workers(report),
+        cells: migrations.matrix.iter().map(cell).collect(),
+        command: "steals --format json",
     };
     matrix.draw(most_rows, page);
 }

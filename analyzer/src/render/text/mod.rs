@@ -43,6 +43,7 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let brief = report.latency.iter().take_while(is_brief).count();
     latency::tables(report, &report.latency[..brief], BRIEF_ROWS, &mut page);
     matrix::steals(report, BRIEF_ROWS, &mut page);
+    matrix::migrations(report, BRIEF_ROWS, &mut page);
     matrix::copies(report, BRIEF_ROWS, &mut page);
     matrix::messages(report, BRIEF_ROWS, &mut page);
     overview::instants(&report.instants, BRIEF_ROWS, &mut page);
@@ -60,6 +61,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         }
         Topic::Steals => {
             matrix::steals(report, FULL_ROWS, &mut page);
+            matrix::migrations(report, FULL_ROWS, &mut page);
             matrix::stolen(report, FULL_ROWS, &mut page);
         }
         Topic::Copies => {

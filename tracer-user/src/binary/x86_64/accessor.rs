@@ -1,6 +1,6 @@
 //! Learns a struct's layout from a small function that reads it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
 
@@ -10,9 +10,7 @@ use crate::expr::{Atom, Expr};
 
 /// Bounds one path, which ends loops, and all paths together.
 const MAX_PATH: u32 = 300;
-const MAX_TOTAL: u32 = 50_000;
-
-const NEVER_RETURN: [&str; 4] = ["__assert_fail", "__stack_chk_fail", "abort", "exit"];
+const MAX_TOTAL: u32 = 10_000;
 
 /// What a function does on any of its paths, in terms of its arguments.
 #[derive(Debug, Default)]
@@ -21,6 +19,12 @@ pub struct Accessor {
     pub loads: BTreeSet<Expr>,
     /// Each value that is compared with a constant, and the constant.
     pub bounds: BTreeSet<(Expr, u64)>,
+    /// Each value whose bits are tested, and the mask.
+    pub masks: BTreeSet<(Expr, u64)>,
+    /// Each place in memory that is written, as a load, and its new value.
+    pub stores: BTreeSet<(Expr, Expr)>,
+    /// Each named function that is called, with its first three arguments.
+    pub calls: BTreeSet<(String, [Expr; 3])>,
 }
 
 #[derive(Clone)]
@@ -40,9 +44,12 @@ impl Accessor {
             length: 0,
             calls: 0,
         };
-        let mut paths = vec![start];
+        // Breadth first, so that the short paths are seen before the budget runs out.
+        let mut paths = VecDeque::from([start]);
         for _ in 0..MAX_TOTAL {
-            let Some(mut path) = paths.pop() else { break };
+            let Some(mut path) = paths.pop_front() else {
+                break;
+            };
             path.length += 1;
             if let Some(instruction) = binary
                 .instruction_at(path.address)
@@ -60,7 +67,7 @@ impl Accessor {
         binary: &Binary,
         mut path: Path,
         instruction: &Instruction,
-        next: &mut Vec<Path>,
+        next: &mut VecDeque<Path>,
     ) {
         let jump = |path: &Path| {
             binary.local_target(instruction).map(|address| Path {
@@ -68,11 +75,12 @@ impl Accessor {
                 ..path.clone()
             })
         };
+        self.note_call(binary, &path.machine, instruction);
         match instruction.flow_control() {
             FlowControl::Next => {
                 self.note_operands(&mut path.machine, instruction);
                 path.machine.step(instruction);
-                next.push(path);
+                next.push_back(path);
             }
             FlowControl::ConditionalBranch => next.extend(jump(&path).into_iter().chain([path])),
             FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => {
@@ -83,15 +91,11 @@ impl Accessor {
                 if let Some(mut inside) = jump(&path).filter(|_| path.calls < 3) {
                     inside.machine.push(Expr::address(path.address));
                     inside.calls += 1;
-                    next.push(inside);
+                    next.push_back(inside);
                 }
-                let never_returns = matches!(binary.target(instruction), Target::Import(name) if NEVER_RETURN.contains(&name))
-                    || binary
-                        .function_range(instruction.ip())
-                        .is_some_and(|it| it.end == path.address);
-                if !never_returns {
+                if binary.goes_on(instruction) {
                     path.machine.skip_call();
-                    next.push(path);
+                    next.push_back(path);
                 }
             }
             FlowControl::Return if path.calls == 0 => {
@@ -110,19 +114,45 @@ impl Accessor {
         }
     }
 
+    fn note_call(&mut self, binary: &Binary, machine: &Machine, instruction: &Instruction) {
+        let name = match binary.target(instruction) {
+            _ if instruction.flow_control() == FlowControl::Next => None,
+            Target::Import(name) => Some(name),
+            Target::Address(address) => binary
+                .symbols()
+                .containing(address)
+                .filter(|it| it.address == address)
+                .map(|it| &*it.linker_name),
+            Target::Unknown => None,
+        };
+        let args = || [0, 1, 2].map(|n| in_arguments(machine.register(ARGUMENT_REGISTERS[n])));
+        self.calls
+            .extend(name.map(|name| (name.to_owned(), args())));
+    }
+
     fn note_operands(&mut self, machine: &mut Machine, instruction: &Instruction) {
         if instruction.op_count() != 2 || instruction.mnemonic() == Mnemonic::Lea {
             return;
         }
-        let [first, second] = [0, 1].map(|operand| machine.operand(instruction, operand));
-        let Some(second) = second else { return };
+        let operands = [0, 1].map(|operand| {
+            machine
+                .operand(instruction, operand)
+                .map(|it| in_arguments(&it))
+        });
+        let [first, Some(second)] = operands else {
+            return;
+        };
         if instruction.op1_kind() == OpKind::Memory {
-            self.loads.insert(in_arguments(&second));
+            self.loads.insert(second.clone());
         }
-        if let (Mnemonic::Cmp, Some(first), Some(bound)) =
-            (instruction.mnemonic(), first, second.as_constant())
-        {
-            self.bounds.insert((in_arguments(&first), bound));
+        let Some(first) = first else { return };
+        let place = || machine.place(instruction).map(|it| in_arguments(&it));
+        match (instruction.mnemonic(), second.as_constant()) {
+            (Mnemonic::Cmp, Some(bound)) => self.bounds.extend([(first, bound)]),
+            (Mnemonic::Test, Some(mask)) => self.masks.extend([(first, mask)]),
+            (Mnemonic::Mov, _) => self.stores.extend(place().map(|it| (it, second))),
+            (Mnemonic::Add, _) => self.stores.extend(place().map(|it| (it, first + second))),
+            _ => {}
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Branches {
     /// Sorted pairs of where a call or jump leads, or the slot that it goes through, and its own
     /// address.
     references: Vec<(u64, u64)>,
+    /// The same for each address that a `lea` takes.
+    taken: Vec<(u64, u64)>,
 }
 
 impl Branches {
@@ -28,7 +30,7 @@ impl Branches {
 
         let mut entries = starts.clone();
         entries.extend(binary.relocations().pointer_targets());
-        let mut references = Vec::new();
+        let (mut references, mut taken) = (Vec::new(), Vec::new());
         for segment in binary.code_segments() {
             for stretch in split(&segment.addresses, &starts) {
                 for it in binary
@@ -42,7 +44,9 @@ impl Branches {
                     };
                     if it.flow_control() != FlowControl::Next {
                         references.push((target, it.ip()));
-                    } else if it.mnemonic() != Mnemonic::Lea {
+                    } else if it.mnemonic() == Mnemonic::Lea {
+                        taken.push((target, it.ip()));
+                    } else {
                         continue;
                     }
                     entries.push(target);
@@ -52,9 +56,11 @@ impl Branches {
         entries.sort_unstable();
         entries.dedup();
         references.sort_unstable();
+        taken.sort_unstable();
         Self {
             entries,
             references,
+            taken,
         }
     }
 
@@ -67,12 +73,21 @@ impl Branches {
 
     /// The addresses of the calls and jumps to `target`, or through it if it is a slot.
     pub fn sources(&self, target: u64) -> impl Iterator<Item = u64> {
-        let first = self.references.partition_point(|it| it.0 < target);
-        self.references[first..]
-            .iter()
-            .take_while(move |it| it.0 == target)
-            .map(|it| it.1)
+        paired_with(&self.references, target)
     }
+
+    /// The addresses of the instructions that take the address `target`.
+    pub fn takers(&self, target: u64) -> impl Iterator<Item = u64> {
+        paired_with(&self.taken, target)
+    }
+}
+
+fn paired_with(sorted: &[(u64, u64)], key: u64) -> impl Iterator<Item = u64> {
+    let first = sorted.partition_point(|it| it.0 < key);
+    sorted[first..]
+        .iter()
+        .take_while(move |it| it.0 == key)
+        .map(|it| it.1)
 }
 
 impl Binary {

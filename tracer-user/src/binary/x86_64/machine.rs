@@ -75,6 +75,10 @@ impl Machine {
         }
     }
 
+    pub fn forget_stores(&mut self) {
+        self.stores.clear();
+    }
+
     /// Passes over a call to code that keeps to the ABI.
     pub fn skip_call(&mut self) {
         for slot in CALLER_SAVED {
@@ -108,6 +112,12 @@ impl Machine {
             }
             _ => instruction.try_immediate(operand).ok().map(Expr::from),
         }
+    }
+
+    /// The memory that is the first operand, as a load of it.
+    pub fn place(&self, instruction: &Instruction) -> Option<Expr> {
+        let int = Int::unsigned(operand_bytes(instruction, 0)?);
+        (instruction.op0_kind() == OpKind::Memory).then_some(self.address(instruction)?.load(int))
     }
 
     /// Returns `None`, having changed nothing, for an instruction that it does not model.

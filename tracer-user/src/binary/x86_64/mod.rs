@@ -3,6 +3,7 @@
 mod accessor;
 mod body;
 mod branches;
+mod flow;
 mod machine;
 mod placement;
 #[cfg(test)]
@@ -15,8 +16,9 @@ use tracer_abi::slot;
 pub use self::accessor::Accessor;
 pub use self::body::{Body, Exit};
 pub use self::branches::Branches;
+pub use self::flow::ArgumentHomes;
 pub use self::machine::Machine;
-pub use self::placement::{Placement, place_entry, place_exit};
+pub use self::placement::{Placement, place_entry, place_exit, place_mark, recover};
 use super::Binary;
 use crate::expr::{Atom, Condition, Expr, Int};
 

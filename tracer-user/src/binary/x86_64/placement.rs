@@ -37,7 +37,7 @@ impl Placement {
     }
 }
 
-/// Places a probe for a function's entry, or for a mark, on or after `address`.
+/// Places a probe for a function's entry on or after `address`.
 pub fn place_entry(
     binary: &Binary,
     address: u64,
@@ -59,6 +59,23 @@ pub fn place_entry(
     }
     move_forward(binary, address, wanted, |it| !is_five_byte_nop(it))
         .ok_or_else(|| "it is on a 5-byte nop, where a probe can corrupt the stack".to_owned())
+}
+
+/// Places a probe for an instruction inside a function, after it if that is cheap, or else before.
+pub fn place_mark(
+    binary: &Binary,
+    address: u64,
+    wanted: &[Expr],
+    may_move: bool,
+) -> Result<Placement, String> {
+    let forward = place_entry(binary, address, wanted, may_move)?;
+    let is_dear = may_move && Cost::of(binary, forward.address) == Cost::Stepped;
+    let body = is_dear
+        .then(|| Body::decode(binary, address).ok())
+        .flatten();
+    Ok(body
+        .and_then(|body| move_back(binary, &body, address, wanted))
+        .unwrap_or(forward))
 }
 
 /// Places a probe for the `ret` at `address` on or before it.
@@ -100,7 +117,7 @@ fn move_forward(
 }
 
 /// Finds `value`, which speaks of the machine's start, in its present registers.
-fn recover(machine: &Machine, value: &Expr) -> Option<Expr> {
+pub fn recover(machine: &Machine, value: &Expr) -> Option<Expr> {
     if machine.may_have_changed(value) {
         return None;
     }

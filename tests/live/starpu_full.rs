@@ -1,0 +1,110 @@
+//! StarPU at full detail.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+
+use crate::harness::{BOTH_STARTS, Start, cells};
+use crate::starpu::{HEADERS, OPENCL, assert_tasks, prepare, use_three_nodes};
+
+const FULL: [&str; 2] = ["--detail", "full"];
+
+fn fields<'a>(events: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    events
+        .iter()
+        .filter(move |it| it["kind"] == kind)
+        .map(|it| &it["fields"])
+}
+
+#[test]
+fn the_graph_is_the_one_that_the_program_built() {
+    let mut scene = scene!(HEADERS);
+    prepare(&mut scene);
+    for start in BOTH_STARTS {
+        let (truth, report) = scene.trace(start, &FULL, &["./starpu", "graph"]);
+        assert_tasks(&truth, &report);
+        let events = scene.events();
+
+        // The workload numbers its tasks by their priorities. StarPU's own have none.
+        let submitted = fields(&events, "task_submit").filter(|it| it["name"] == "by_codelet");
+        let numbers: HashMap<_, _> = submitted.map(|it| (&it["task"], &it["priority"])).collect();
+        assert_eq!(numbers.len(), 42);
+        let edge = |it: &Value| {
+            let [before, after] = ["before", "after"].map(|end| numbers.get(&it[end]));
+            Some(json!({"before": before?, "after": after?, "implicit": it["implicit"]}))
+        };
+        let edges = fields(&events, "dependency").filter_map(edge).collect();
+        let columns = ["before", "after", "implicit"];
+        assert_eq!(cells(&edges, &columns), cells(&truth["edges"], &columns));
+        assert!(fields(&events, "task_ready").all(|it| numbers[&it["task"]] == &it["priority"]));
+        assert_eq!(
+            fields(&events, "task_done")
+                .filter(|it| numbers.contains_key(&it["task"]))
+                .count(),
+            42
+        );
+
+        assert!(
+            fields(&events, "tag")
+                .all(|it| it["tag"] == 100 + numbers[&it["task"]].as_u64().unwrap())
+        );
+        for kind in ["tag", "tag_done"] {
+            let tags: BTreeSet<_> = fields(&events, kind)
+                .map(|it| it["tag"].as_u64().unwrap())
+                .collect();
+            assert_eq!(tags, (101..=110).collect(), "{kind}");
+        }
+        assert_eq!(
+            Vec::from_iter(fields(&events, "tag_dependency")),
+            [&json!({"before": 101, "after": 102})]
+        );
+
+        assert_eq!(
+            report.latency("span", "callback")["count"],
+            truth["callbacks"]
+        );
+        for state in ["fetch", "write_back"] {
+            assert_eq!(report.latency("span", state)["count"], 42, "{state}");
+        }
+        assert_eq!(report.latency("span", "deinit")["count"], 3);
+        assert_ne!(report.latency("span", "idle"), &Value::Null);
+        let marks: Vec<_> = events
+            .iter()
+            .filter(|it| it["kind"] == "instant")
+            .map(|it| json!([it["name"], it["args"]]))
+            .collect();
+        assert!(
+            marks.ends_with(&[
+                json!(["start profiling", []]),
+                json!(["user event", [42]]),
+                json!(["stop profiling", []])
+            ]),
+            "{marks:?}"
+        );
+        if start == Start::Launched {
+            assert_eq!(report.latency("span", "init")["count"], 3);
+            assert!(marks.contains(&json!(["set profiling", [1]])));
+        }
+    }
+}
+
+#[test]
+fn every_copy_is_timed_and_allocations_are_seen() {
+    let mut scene = scene!(HEADERS, OPENCL);
+    prepare(&mut scene);
+    use_three_nodes(&mut scene);
+    scene.set(&["STARPU_ENABLE_STATS=1"]);
+    let (truth, report) = scene.trace(Start::Attached, &FULL, &["./starpu", "bounce"]);
+    let columns = ["src", "dst", "count", "bytes"];
+    assert_eq!(
+        cells(&report["copies"]["matrix"], &columns),
+        cells(&truth["copies"], &columns)
+    );
+    assert_eq!(report["copies"]["count"], report.measured("copy"));
+    // Each of the five vectors is allocated once on each device that it visits.
+    let allocations = report.latency("span", "allocate")["count"]
+        .as_u64()
+        .unwrap();
+    assert!((5..=10).contains(&allocations), "{allocations}");
+    assert_ne!(report.latency("span", "reclaim"), &Value::Null);
+}

@@ -1,0 +1,85 @@
+//! Finds the text that a probe cannot read for itself.
+
+use foldhash::HashMap;
+
+use super::hit;
+use crate::binary::Name;
+use crate::target::AddressSpace;
+
+/// Bounds each table, whose keys the traced program chooses.
+const MAX_NAMES: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Names {
+    space: AddressSpace,
+    symbols: HashMap<u64, String>,
+    classes: HashMap<u64, Option<String>>,
+    learnt: HashMap<u64, String>,
+}
+
+impl Names {
+    pub fn space(&self) -> &AddressSpace {
+        &self.space
+    }
+
+    /// An address may mean something else now.
+    pub fn set_space(&mut self, space: AddressSpace) {
+        self.space = space;
+        self.symbols.clear();
+        self.classes.clear();
+    }
+
+    pub fn symbol(&mut self, address: u64) -> &str {
+        bounded(&mut self.symbols)
+            .entry(address)
+            .or_insert_with(|| self.space.describe(address))
+    }
+
+    /// From the class's run-time type information, which stripping leaves in place.
+    pub fn class(&mut self, virtual_table: u64) -> Option<&str> {
+        let read = || {
+            let type_info = self
+                .space
+                .constant_pointer(virtual_table - 8)
+                .filter(|it| *it != 0)?;
+            let mangled = hit::decode(
+                &self
+                    .space
+                    .string(self.space.constant_pointer(type_info.wrapping_add(8))?)?,
+            );
+            // A star marks a type that is local to its file.
+            let readable =
+                Name::new(&format!("_ZTS{}", mangled.trim_start_matches('*'))).with_parameters();
+            Some(unqualified(readable.trim_start_matches("typeinfo name for ")).to_owned())
+        };
+        bounded(&mut self.classes)
+            .entry(virtual_table)
+            .or_insert_with(read)
+            .as_deref()
+    }
+
+    pub fn learn(&mut self, id: u64, name: String) {
+        if self.learnt.len() < MAX_NAMES {
+            self.learnt.insert(id, name);
+        }
+    }
+
+    pub fn learnt(&self, id: u64) -> Option<&str> {
+        self.learnt.get(&id).map(String::as_str)
+    }
+}
+
+fn bounded<V>(cache: &mut HashMap<u64, V>) -> &mut HashMap<u64, V> {
+    if cache.len() >= MAX_NAMES {
+        cache.clear();
+    }
+    cache
+}
+
+/// A template's namespace is the library's, and its arguments are what tell the user's types apart.
+fn unqualified(class: &str) -> &str {
+    let namespace_end = class
+        .find('<')
+        .and_then(|arguments| class[..arguments].rfind("::"));
+    namespace_end.map_or(class, |at| &class[at + 2..])
+}

@@ -1,0 +1,50 @@
+//! Pairs the spans whose two ends are separate probes.
+
+use foldhash::HashMap;
+
+use super::recent::Recent;
+
+/// Bounds the spans that one thread has begun and not ended.
+const MAX_OPEN: usize = 4096;
+
+#[derive(Default)]
+pub struct Spans {
+    by_key: Recent<u64, { 1 << 20 }>,
+    /// For each thread, the names and ids of its open spans, innermost last.
+    by_thread: HashMap<u32, Vec<(String, u64)>>,
+    last_id: u64,
+}
+
+impl Spans {
+    pub fn fresh_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// With a `key`, any thread may end the span.
+    pub fn open(&mut self, span: u64, tid: u32, key: Option<u64>, name: &str) {
+        if let Some(key) = key {
+            return self.by_key.insert(key, span);
+        }
+        let open = self.by_thread.entry(tid).or_default();
+        if open.len() == MAX_OPEN {
+            open.drain(..MAX_OPEN / 2);
+        }
+        open.push((name.to_owned(), span));
+    }
+
+    /// An end with no beginning gets an id of its own, and so pairs with nothing.
+    pub fn close(&mut self, tid: u32, key: Option<u64>, name: Option<&str>) -> u64 {
+        let found = match key {
+            Some(key) => self.by_key.remove(key),
+            None => {
+                let open = self.by_thread.entry(tid).or_default();
+                let at = open
+                    .iter()
+                    .rposition(|(it, _)| name.is_none_or(|name| it == name));
+                at.map(|at| open.remove(at).1)
+            }
+        };
+        found.unwrap_or_else(|| self.fresh_id())
+    }
+}
