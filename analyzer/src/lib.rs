@@ -10,10 +10,13 @@
 //! 2. [`analysis`] pairs and counts the events, and sums the files into a report.
 //! 3. [`render`] prints that report.
 //!
+//! [`export`] takes the place of the last two, to write the events in other tools' formats.
+//!
 //! [`analysis::Live`] gives the same report of events that come from elsewhere, as they arrive.
 
 pub mod analysis;
 pub mod cli;
+pub mod export;
 pub mod ingest;
 pub mod model;
 pub mod render;

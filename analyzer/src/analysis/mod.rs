@@ -29,13 +29,11 @@ mod utilisation;
 
 use std::path::PathBuf;
 
-use indicatif::ProgressBar;
-
 pub use latencies::GroupBy;
 pub use live::Live;
 pub use tree::TreeShape;
 
-use crate::ingest::{self, ReadError, Survey};
+use crate::ingest::{self, Reading, Survey};
 use crate::model::limits::Limit;
 use crate::model::{Filter, Names, Scope};
 use report::Report;
@@ -54,21 +52,17 @@ pub struct Options {
     pub timeline: bool,
 }
 
-pub fn analyze(
-    paths: &[PathBuf],
-    options: Options,
-    progress: &ProgressBar,
-) -> anyhow::Result<Report> {
+pub fn analyze(paths: &[PathBuf], options: Options, reading: &Reading) -> anyhow::Result<Report> {
     let scopes = match options.filter.is_active() {
-        true => Survey::of(paths, &options.filter, progress)?.scopes,
+        true => Survey::of(paths, &options.filter, reading)?.scopes,
         false => vec![Scope::default(); paths.len()],
     };
     let mut totals = Totals::new(options.clone(), Names::new(&options.filter));
     for (path, scope) in paths.iter().zip(scopes) {
         let mut tally = Tally::new(&options, scope, paths.len());
-        let recording = ingest::read(path, progress, |event, losses| {
+        let recording = ingest::read(path, reading, |event, losses| {
             tally.add(event, losses, &mut totals.names);
-            Ok::<_, ReadError>(())
+            Ok(())
         })?;
         totals.add(recording, tally);
     }

@@ -9,7 +9,7 @@ use super::report::{
     BlindSpot, Events, Exit, Process, Quality, Reason, SiteLoss, Trace, unknown_last,
 };
 use crate::model::limits::Excess;
-use crate::model::{Filter, Owner, Recording, TimeBase};
+use crate::model::{Filter, Owner, Recording, TimeBase, TimeUnit};
 
 /// The subjects that some analysis depends on.
 const SUBJECTS: [&str; 6] = [
@@ -93,6 +93,13 @@ impl Quality {
         });
     }
 
+    /// That of all files, or `None` if they differ.
+    pub fn time_unit(&self) -> Option<TimeUnit> {
+        let mut units = self.traces.iter().map(|it| it.time_unit);
+        let first = units.next().unwrap_or_default();
+        units.all(|it| it == first).then_some(first)
+    }
+
     /// After the last file.
     pub fn finish(&mut self, filter: &Filter) {
         self.filter = filter.is_active().then(|| filter.clone());
@@ -127,9 +134,12 @@ fn trace(recording: &Recording, definitions: &[&Definition]) -> Trace {
         .collect();
     Trace {
         path: recording.path.clone(),
-        host: run.map(|run| run.host.clone()),
+        host: recording.host(),
+        time_unit: recording.time_unit,
         cpus: run.map(|run| run.cpus).filter(|&cpus| cpus > 0),
-        kernel: run.map(|run| run.kernel.clone()),
+        kernel: run
+            .map(|run| run.kernel.clone())
+            .filter(|it| !it.is_empty()),
         recorder: run.map(|run| run.recorder.clone()),
         start_ns: run.map(|run| run.start_ns),
         duration_ns: run.and_then(|run| end?.time_ns.checked_sub(run.start_ns)),

@@ -4,8 +4,12 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
+use indicatif::ProgressBar;
 
 use crate::analysis::GroupBy;
+use crate::export::Target;
+use crate::ingest::Reading;
+use crate::ingest::coreprof::{self, Dialect};
 use crate::model::Filter;
 
 #[derive(Subcommand)]
@@ -48,11 +52,16 @@ pub enum Command {
     },
     /// Every event, one a line
     Dump(DocumentArgs),
+    /// The traces in the format of another tool
+    Export(ExportArgs),
+    /// The text of starpu_fxt_stats, from its flags
+    #[command(version, disable_version_flag = true)]
+    Stats(StatsArgs),
 }
 
 #[derive(Args)]
 pub struct Input {
-    /// The traces to read
+    /// The traces to read: ours, FxT, Projections (the .sts file or its folder) or coreprof
     #[arg(value_name = "FILE", default_value = "tracer.trace")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -79,6 +88,58 @@ pub struct Selection {
     /// Only tasks, spans, instants and counters of this name; * and ? match any; repeatable
     #[arg(long, value_name = "PATTERN", help_heading = "Filters")]
     name: Vec<String>,
+    #[command(flatten)]
+    pub hints: Hints,
+}
+
+#[derive(Args)]
+pub struct Hints {
+    /// The rate of the time-stamp counter, as in 2.4GHz. Without it, times are in ticks
+    #[arg(long, value_name = "RATE", value_parser = rate, help_heading = "coreprof files")]
+    clock_rate: Option<u64>,
+    /// The revision of the format, if it cannot be told
+    #[arg(long, value_enum, ignore_case = true, help_heading = "coreprof files")]
+    dialect: Option<Dialect>,
+}
+
+impl Hints {
+    pub fn reading(&self, progress: ProgressBar) -> Reading {
+        let coreprof = coreprof::Hints {
+            clock_rate_hz: self.clock_rate,
+            dialect: self.dialect,
+        };
+        Reading { progress, coreprof }
+    }
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    #[command(flatten)]
+    pub input: Input,
+    /// The format to write
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    pub to: Target,
+    /// The file to write, or the folder for projections and parquet
+    #[arg(short, long, value_name = "PATH")]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct StatsArgs {
+    /// The trace to read
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    /// The file to write, in place of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Exit with status 1 if the trace is cut short or damaged
+    #[arg(long)]
+    pub strict: bool,
+    /// Print version
+    #[arg(short, long, action = clap::ArgAction::Version)]
+    version: (),
+    #[command(flatten)]
+    pub hints: Hints,
 }
 
 impl Selection {
@@ -174,6 +235,22 @@ fn time(text: &str) -> Result<u64, &'static str> {
         .or(amount(text).filter(|&it| it == 0.0));
     ns.map(|ns| ns.round() as u64)
         .ok_or("give a number and one of ns, us, ms, s, m or h, as in 1.5s")
+}
+
+fn rate(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_lowercase();
+    let units = [
+        ("ghz", 1e9),
+        ("mhz", 1e6),
+        ("khz", 1e3),
+        ("hz", 1.0),
+        ("", 1.0),
+    ];
+    let scaled = |&(unit, scale): &(&str, f64)| Some(amount(text.strip_suffix(unit)?)? * scale);
+    // A lower rate is surely one in GHz or MHz that lacks its unit.
+    let hz = units.iter().find_map(scaled).filter(|&hz| hz >= 1e4);
+    hz.map(|hz| hz.round() as u64)
+        .ok_or("give a rate of 10kHz or more with its unit, as in 2.4GHz")
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

@@ -8,10 +8,9 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
 
 use super::CANNOT_WRITE;
-use crate::ingest::{self, Survey};
+use crate::ingest::{self, Reading, Survey};
 use crate::model::{Filter, Recording, Scope};
 use crate::render::dump::Dump;
 
@@ -22,13 +21,13 @@ pub fn run(
     paths: &[PathBuf],
     filter: &Filter,
     as_json: bool,
-    progress: &ProgressBar,
+    reading: &Reading,
     out: &mut impl Write,
 ) -> Result<Vec<Recording>> {
     let (scopes, origins_ns) = if paths.len() == 1 && !filter.is_active() {
         (vec![Scope::default()], vec![0])
     } else {
-        let survey = Survey::of(paths, filter, progress)?;
+        let survey = Survey::of(paths, filter, reading)?;
         (survey.scopes, survey.time_base.origins_ns)
     };
     let mut dumps =
@@ -41,7 +40,7 @@ pub fn run(
     if paths.len() == 1
         && let Some((path, mut dump)) = dumps.next()
     {
-        let recording = ingest::read(path, progress, |event, _| {
+        let recording = ingest::read(path, reading, |event, _| {
             dump.event(event, out).context(CANNOT_WRITE)
         });
         return Ok(vec![recording?]);
@@ -52,7 +51,7 @@ pub fn run(
         for (path, mut dump) in dumps {
             let (sender, receiver) = sync_channel(READ_AHEAD);
             let read = move || {
-                ingest::read(path, progress, |event, _| {
+                ingest::read(path, reading, |event, _| {
                     let mut line = Vec::new();
                     dump.event(event, &mut line)?;
                     anyhow::Ok(sender.send((dump.shifted(event.time_ns), line))?)

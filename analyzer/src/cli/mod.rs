@@ -1,6 +1,7 @@
 //! The command line: which analysis runs, where its output goes, and the exit status.
 
 mod args;
+mod convert;
 mod dump;
 
 use std::fs::File;
@@ -17,7 +18,8 @@ use crate::analysis::diff::Diff;
 use crate::analysis::report::{Quality, Report};
 use crate::analysis::{self, Options, TreeShape};
 use crate::model::limits::{BRIEF_GRAPH, GRAPH};
-use crate::render::units::{counted, percent};
+use crate::model::{Filter, Recording};
+use crate::render::units::{TIME_UNIT, counted, percent};
 use crate::render::{Topic, csv, html, json, notes, text};
 use args::*;
 
@@ -31,6 +33,8 @@ pub struct Cli {
 }
 
 const CANNOT_WRITE: &str = "cannot write to standard output";
+const MIXED_UNITS: &str =
+    "a coreprof file counts ticks, and another trace nanoseconds. Give its rate with --clock-rate";
 
 /// Less than this is read before a progress bar could be of use.
 const LONG_READ_BYTES: u64 = 4 << 20;
@@ -50,7 +54,11 @@ impl Cli {
             usage.exit();
         }
         tell(&format!("error: {error:#}"));
-        ExitCode::from(if error.is::<Regression>() { 3 } else { 1 })
+        ExitCode::from(match error {
+            _ if error.is::<Regression>() => 3,
+            _ if error.is::<convert::NoInput>() => 77,
+            _ => 1,
+        })
     }
 }
 
@@ -61,6 +69,8 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
         Command::Diff(args) => return diff(args, out),
         Command::Html { input, output } => return page(input, output),
         Command::Dump(args) => return dump(args, out),
+        Command::Export(args) => return convert::export(args),
+        Command::Stats(args) => return convert::stats(args, out),
         Command::Steals(args) => (Topic::Steals, args),
         Command::Copies(args) => (Topic::Copies, args),
         Command::Workers(args) => {
@@ -89,7 +99,37 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
 
 fn analyze(files: &[PathBuf], selection: &Selection, options: Options) -> Result<Report> {
     let filter = selection.filter()?;
-    analysis::analyze(files, Options { filter, ..options }, &progress(files))
+    let reading = selection.hints.reading(progress(files));
+    let report = analysis::analyze(files, Options { filter, ..options }, &reading)?;
+    adopt_time_unit(&report.quality)?;
+    Ok(report)
+}
+
+/// For the commands that analyze nothing.
+fn quality_of(recordings: Vec<Recording>, filter: &Filter) -> Result<Quality> {
+    let mut quality = Quality::default();
+    for mut recording in recordings {
+        recording.narrow(filter);
+        quality.add(&recording);
+    }
+    quality.finish(filter);
+    adopt_time_unit(&quality)?;
+    Ok(quality)
+}
+
+fn adopt_time_unit(quality: &Quality) -> Result<()> {
+    TIME_UNIT.set(quality.time_unit().context(MIXED_UNITS)?);
+    Ok(())
+}
+
+fn refuse_to_overwrite(files: &[PathBuf], output: &Path) -> Result<()> {
+    let target = output.canonicalize().ok();
+    ensure!(
+        target.is_none() || files.iter().all(|it| it.canonicalize().ok() != target),
+        "{} is one of the traces. Give -o another name",
+        output.display()
+    );
+    Ok(())
 }
 
 /// Drawn on standard error if that is a terminal, without colour, and cleared when it is dropped.
@@ -119,7 +159,7 @@ fn report(args: &DocumentArgs, out: &mut impl Write) -> Result<()> {
     }
     .and_then(|()| out.flush())
     .context(CANNOT_WRITE)?;
-    check_complete(&report.quality, &args.input.selection)
+    check_complete(&report.quality, args.input.selection.strict)
 }
 
 fn table(topic: Topic, args: &TableArgs, options: Options, out: &mut impl Write) -> Result<()> {
@@ -137,7 +177,7 @@ fn table(topic: Topic, args: &TableArgs, options: Options, out: &mut impl Write)
             tell(&format!("Missing from the critical path: {reason}"));
         }
     }
-    check_complete(&report.quality, &args.input.selection)
+    check_complete(&report.quality, args.input.selection.strict)
 }
 
 fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
@@ -149,6 +189,10 @@ fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
         )
     };
     let (before, after) = (read(&args.before)?, read(&args.after)?);
+    ensure!(
+        before.quality.time_unit() == after.quality.time_unit(),
+        MIXED_UNITS
+    );
     let diff = Diff::new(&before, &after, args.threshold);
     let written = match args.format {
         TableFormat::Text => text::diff(&diff, out),
@@ -160,7 +204,7 @@ fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
         if args.format == TableFormat::Csv {
             tell_notes(quality);
         }
-        check_complete(quality, &args.selection)?;
+        check_complete(quality, args.selection.strict)?;
     }
     // The verdict comes first, so that `| head` cannot hide it.
     match (args.threshold, diff.regressions()) {
@@ -171,16 +215,7 @@ fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
 }
 
 fn page(input: &Input, output: &Path) -> Result<()> {
-    let target = output.canonicalize().ok();
-    ensure!(
-        target.is_none()
-            || input
-                .files
-                .iter()
-                .all(|it| it.canonicalize().ok() != target),
-        "{} is one of the traces. Give -o another name",
-        output.display()
-    );
+    refuse_to_overwrite(&input.files, output)?;
     let options = Options {
         graph: Some(BRIEF_GRAPH),
         over_time: true,
@@ -192,7 +227,7 @@ fn page(input: &Input, output: &Path) -> Result<()> {
         .and_then(|mut file| html::page(&report, &mut file))
         .with_context(|| format!("cannot write {}", output.display()))?;
     tell(&format!("Wrote {}", output.display()));
-    check_complete(&report.quality, &input.selection)
+    check_complete(&report.quality, input.selection.strict)
 }
 
 fn dump(args: &DocumentArgs, out: &mut impl Write) -> Result<()> {
@@ -204,16 +239,12 @@ fn dump(args: &DocumentArgs, out: &mut impl Write) -> Result<()> {
     } else {
         progress(files)
     };
-    let mut quality = Quality::default();
-    for mut recording in dump::run(files, &filter, as_json, &progress, out)? {
-        recording.narrow(&filter);
-        quality.add(&recording);
-    }
-    drop(progress);
-    quality.finish(&filter);
+    let reading = args.input.selection.hints.reading(progress);
+    let quality = quality_of(dump::run(files, &filter, as_json, &reading, out)?, &filter)?;
+    drop(reading);
     out.flush().context(CANNOT_WRITE)?;
     tell_notes(&quality);
-    check_complete(&quality, &args.input.selection)
+    check_complete(&quality, args.input.selection.strict)
 }
 
 /// For output that has no room for them.
@@ -222,12 +253,12 @@ fn tell_notes(quality: &Quality) {
     notes::all(quality).iter().for_each(|note| tell(note));
 }
 
-fn check_complete(quality: &Quality, selection: &Selection) -> Result<()> {
+fn check_complete(quality: &Quality, is_strict: bool) -> Result<()> {
     for damage in notes::damage(quality) {
         tell(&format!("warning: {damage}"));
     }
     ensure!(
-        quality.complete || !selection.strict,
+        quality.complete || !is_strict,
         "a trace is incomplete, and --strict was given"
     );
     Ok(())

@@ -1,6 +1,6 @@
 //! Why a file cannot be read, and what to do about it.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use trace_format::OpenError;
@@ -8,26 +8,39 @@ use trace_format::OpenError;
 const RECORD: &str = "`tracer run -- COMMAND` or `tracer attach --pid N`";
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {path}: {explanation}")]
-pub struct ReadError {
-    path: String,
-    explanation: String,
+pub enum ReadError {
+    #[error(transparent)]
+    Open(OpenError),
+    /// The cause and the fix.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<io::Error> for ReadError {
+    fn from(cause: io::Error) -> Self {
+        Self::Open(cause.into())
+    }
 }
 
 impl ReadError {
-    pub(super) fn new(path: &Path, cause: OpenError) -> Self {
-        let path = path.display().to_string();
-        let explanation = explain(&cause, &shlex::try_quote(&path).unwrap_or_default());
-        Self { path, explanation }
+    pub fn refused(explanation: impl Into<String>) -> Self {
+        Self::Refused(explanation.into())
     }
 
-    pub(super) fn not_repeatable(path: &Path) -> Self {
-        Self {
-            path: path.display().to_string(),
-            explanation: "filtering and merging read a trace twice, which a pipe does not allow. \
-                          Save it to a file first"
-                .into(),
-        }
+    pub fn not_repeatable() -> Self {
+        Self::refused(
+            "filtering, merging and exporting read a trace twice, which a pipe does not allow. \
+             Save it to a file first",
+        )
+    }
+
+    pub fn in_file(self, path: &Path) -> anyhow::Error {
+        let path = path.display().to_string();
+        let explanation = match self {
+            Self::Open(cause) => explain(&cause, &shlex::try_quote(&path).unwrap_or_default()),
+            Self::Refused(explanation) => explanation,
+        };
+        anyhow::anyhow!("cannot read {path}: {explanation}")
     }
 }
 
@@ -50,7 +63,10 @@ fn explain(cause: &OpenError, quoted_path: &str) -> String {
         OpenError::Empty | OpenError::CutHeader => {
             format!("{cause}. Check that the disk has room, and record again with {RECORD}")
         }
-        OpenError::NotATrace => format!("{cause}. Name a file that was written by {RECORD}"),
+        OpenError::NotATrace => format!(
+            "{cause}. Name a file that was written by {RECORD}, an FxT file, \
+             a Projections .sts file or a coreprof file"
+        ),
         OpenError::NewerVersion(_) => {
             format!("{cause}. Use the analyzer that came with the tracer that wrote it")
         }

@@ -1,69 +1,86 @@
-//! Streams a trace file.
+//! Streams a trace of any format as definitions and time-ordered events of one vocabulary.
 
+pub mod coreprof;
 mod error;
+mod fxt;
+mod input;
+mod own;
+mod projections;
+mod reorder;
+mod sink;
+mod summary;
 mod survey;
 
-use std::fs::File;
 use std::path::Path;
 
+use anyhow::Result;
 use indicatif::ProgressBar;
-use trace_format::{Damage, DamageKind, Event, EventChunk, Item, Malformed, OpenError, Reader};
+use trace_format::Event;
+use trace_format::definition::End;
 
-pub use error::ReadError;
+pub use summary::Summary;
 pub use survey::Survey;
 
 use crate::model::{Losses, Recording};
+use error::ReadError;
+use input::{Format, Input};
+use sink::Sink;
+
+/// How files are read.
+pub struct Reading {
+    pub progress: ProgressBar,
+    pub coreprof: coreprof::Hints,
+}
 
 /// Shows `visit` each event in order, with the losses so far, and returns all else in the file.
-pub fn read<E: From<ReadError>>(
+pub fn read(
     path: &Path,
-    progress: &ProgressBar,
-    mut visit: impl FnMut(&Event<'_>, &Losses) -> Result<(), E>,
-) -> Result<Recording, E> {
-    let failed = |cause: OpenError| ReadError::new(path, cause);
-    let file = File::open(path).map_err(|cause| failed(cause.into()))?;
+    reading: &Reading,
+    visit: impl FnMut(&Event<'_>, &Losses) -> Result<()>,
+) -> Result<Recording> {
+    with_input(path, reading, |path, input| {
+        read_input(path, input, reading, visit)
+    })
+}
+
+/// Opens a file, or the Projections run in a folder, and names it in any error of reading.
+fn with_input<T>(
+    path: &Path,
+    reading: &Reading,
+    then: impl FnOnce(&Path, Input) -> Result<T>,
+) -> Result<T> {
+    let open = || {
+        let path = projections::run_in(path)?.unwrap_or_else(|| path.into());
+        let input = Input::open(&path, &reading.progress).map_err(ReadError::from)?;
+        then(&path, input)
+    };
+    open().map_err(|error| match error.downcast::<ReadError>() {
+        Ok(cause) => cause.in_file(path),
+        Err(other) => other,
+    })
+}
+
+fn read_input(
+    path: &Path,
+    input: Input,
+    reading: &Reading,
+    mut visit: impl FnMut(&Event<'_>, &Losses) -> Result<()>,
+) -> Result<Recording> {
     let mut recording = Recording::new(path);
-    for item in Reader::new(progress.wrap_read(file)).map_err(failed)? {
-        match item.map_err(|cause| failed(cause.into()))? {
-            Item::Definitions(all) => all.into_iter().for_each(|it| recording.define(it)),
-            Item::Events(chunk) => match read_chunk(&chunk, &mut recording, &mut visit) {
-                Ok(()) => {}
-                Err(Stop::Visitor(error)) => return Err(error),
-                Err(Stop::Malformed(cause)) => {
-                    recording.note_damage(format_args!("at byte {}, {cause}", chunk.offset));
-                }
-            },
-            Item::End(end) => recording.end = Some(end),
-            Item::Damage(Damage {
-                kind: DamageKind::CutShort,
-                offset,
-                ..
-            }) => recording.note_damage(format_args!(
-                "the file is cut short after byte {offset}: \
-                 the tracer was killed or is still running, or this is a partial copy"
-            )),
-            Item::Damage(damage) => recording.note_damage(damage),
-            _ => {}
-        }
+    if input.format == Format::Own {
+        own::read(input.bytes, &mut recording, visit)?;
+        return Ok(recording);
     }
+    let sink = &mut Sink::new(&mut recording, &mut visit);
+    match input.format {
+        Format::Fxt => fxt::read(input.bytes, sink)?,
+        Format::Coreprof => coreprof::read(path, input, reading.coreprof, sink)?,
+        _ => projections::read(path, input, sink)?,
+    }
+    let time_ns = recording.end_ns();
+    recording.end = (recording.damage_count == 0).then(|| End {
+        time_ns,
+        reason: "imported".into(),
+    });
     Ok(recording)
-}
-
-/// Why a chunk was left before its end.
-enum Stop<E> {
-    Malformed(Malformed),
-    Visitor(E),
-}
-
-fn read_chunk<E>(
-    chunk: &EventChunk,
-    recording: &mut Recording,
-    visit: &mut impl FnMut(&Event<'_>, &Losses) -> Result<(), E>,
-) -> Result<(), Stop<E>> {
-    let mut events = chunk.events().map_err(Stop::Malformed)?;
-    while let Some(event) = events.next_event().map_err(Stop::Malformed)? {
-        recording.count(&event);
-        visit(&event, &recording.losses).map_err(Stop::Visitor)?;
-    }
-    Ok(())
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use indicatif::ProgressBar;
-use trace_format::{Definition, Kind};
+use trace_format::{Definition, Event, Kind};
 
-use super::{ReadError, read};
-use crate::model::{Filter, Scope, Threads, TimeBase};
+use super::{ReadError, Reading, read};
+use crate::model::{Filter, Recording, Scope, Threads, TimeBase};
 
 pub struct Survey {
     pub time_base: TimeBase,
@@ -18,19 +17,32 @@ pub struct Survey {
 
 impl Survey {
     /// Refuses a filter that names a process, or only workers, that no file has.
-    pub fn of(paths: &[PathBuf], filter: &Filter, progress: &ProgressBar) -> Result<Self> {
+    pub fn of(paths: &[PathBuf], filter: &Filter, reading: &Reading) -> Result<Self> {
+        Self::watching(paths, filter, reading, |_, _| {}, drop)
+    }
+
+    /// Also shows each file's events, with the file's position, and then its recording.
+    pub fn watching(
+        paths: &[PathBuf],
+        filter: &Filter,
+        reading: &Reading,
+        mut on_event: impl FnMut(usize, &Event<'_>),
+        mut on_end: impl FnMut(Recording),
+    ) -> Result<Self> {
+        let progress = &reading.progress;
         progress.inc_length(progress.length().unwrap_or(0));
         let (mut clocks, mut all_threads) = (Vec::new(), Vec::new());
         let (mut pids, mut has_worker) = (BTreeSet::new(), filter.workers.is_empty());
-        for path in paths {
+        for (file, path) in paths.iter().enumerate() {
             if path
                 .metadata()
                 .is_ok_and(|it| !it.is_file() && !it.is_dir())
             {
-                return Err(ReadError::not_repeatable(path).into());
+                return Err(ReadError::not_repeatable().in_file(path));
             }
             let mut threads = Threads::default();
-            let recording = read(path, progress, |event, _| {
+            let recording = read(path, reading, |event, _| {
+                on_event(file, event);
                 pids.insert(event.source.pid);
                 if let Kind::TaskStart {
                     worker: Some(id), ..
@@ -40,7 +52,7 @@ impl Survey {
                     has_worker |= filter.has_worker(Some(id));
                     threads.assign(event.source, id);
                 }
-                Ok::<_, ReadError>(())
+                Ok(())
             })?;
             for definition in recording.definitions() {
                 match definition {
@@ -52,6 +64,7 @@ impl Survey {
             threads.complete(&recording);
             all_threads.push(threads);
             clocks.push(recording.clock());
+            on_end(recording);
         }
         if let Some(pid) = filter.pids.iter().find(|pid| !pids.contains(pid)) {
             bail!("no trace has a process {pid}. `analyzer report` lists the processes");

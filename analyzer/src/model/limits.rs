@@ -27,6 +27,11 @@ pub const TABLE_ROWS: Limit = limit("table_rows", 1 << 20);
 pub const GRAPH: Limit = limit("graph", 1 << 28);
 pub const TIMELINE_LANES: Limit = limit("timeline_lanes", 1 << 15);
 
+/// How many records an importer looks ahead, to sort them and to join them.
+pub const FXT_WINDOW: usize = 1 << 16;
+pub const PROJECTIONS_WINDOW: usize = 1 << 19;
+pub const REORDERING: Limit = limit("reordering", FXT_WINDOW);
+
 /// The tasks and edges of a graph that is only a part of a report, and must stay small.
 pub const BRIEF_GRAPH: Limit = limit("graph", 1 << 21);
 
@@ -37,7 +42,7 @@ pub const LISTED: usize = 1000;
 pub const IMPLAUSIBLE_ID: u32 = 1 << 16;
 
 /// How often each limit was exceeded.
-#[derive(Debug, Default, serde::Serialize)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Excess(pub BTreeMap<&'static str, u64>);
 
 impl Excess {

@@ -7,7 +7,7 @@ use trace_format::definition::{Coverage, End, Key, Run};
 use trace_format::{Definition, Event, Kind};
 
 use super::limits::{self, Bounded, Excess};
-use super::{FileClock, Filter, Gap, Losses, Owner};
+use super::{FileClock, Filter, Gap, Losses, Owner, TimeUnit};
 
 #[derive(Clone, Debug)]
 pub struct Recording {
@@ -20,6 +20,9 @@ pub struct Recording {
     /// The first [`limits::LISTED`] stretches.
     pub damage: Vec<String>,
     pub damage_count: u64,
+    pub time_unit: TimeUnit,
+    /// The limits that reading it exceeded.
+    pub excess: Excess,
     definitions: Bounded<Key, Definition>,
     /// The least and the greatest lead of the real-time clock over the monotonic one.
     lead_ns: Option<(i128, i128)>,
@@ -37,6 +40,8 @@ impl Recording {
             losses: Losses::default(),
             damage: Vec::new(),
             damage_count: 0,
+            time_unit: TimeUnit::Ns,
+            excess: Excess::default(),
             definitions: Bounded::new(limits::DEFINITIONS),
             lead_ns: None,
             first_ns: None,
@@ -84,6 +89,12 @@ impl Recording {
         }
     }
 
+    /// An event came too late to be sorted, and was moved to `now_ns`. That spoils what is open.
+    pub fn note_late(&mut self, now_ns: u64) {
+        self.excess.add((limits::REORDERING, 1));
+        self.losses.add_damage(Some(now_ns));
+    }
+
     /// The definitions that hold, in the order of their keys.
     pub fn definitions(&self) -> Vec<&Definition> {
         let mut all: Vec<_> = self.definitions.iter().collect();
@@ -113,18 +124,24 @@ impl Recording {
         let run = self.run.as_ref();
         let starts = run.map(|run| run.start_ns).into_iter().chain(self.first_ns);
         FileClock {
-            boot: run.map(|run| match run.boot_id.is_empty() {
-                true => run.host.clone(),
-                false => run.boot_id.clone(),
+            boot: run.and_then(|run| match run.boot_id.is_empty() {
+                true => self.host(),
+                false => Some(run.boot_id.clone()),
             }),
             start_ns: starts.min().unwrap_or(0),
             lead_ns: self.lead_ns,
         }
     }
 
+    /// `None` if the format does not say.
+    pub fn host(&self) -> Option<String> {
+        let host = self.run.as_ref().map(|run| run.host.clone());
+        host.filter(|host| !host.is_empty())
+    }
+
     pub fn owner(&self, pid: u32, runtime: &str) -> Owner {
         Owner {
-            host: self.run.as_ref().map(|run| run.host.clone()),
+            host: self.host(),
             pid,
             runtime: runtime.into(),
         }
@@ -145,6 +162,9 @@ impl Recording {
     }
 
     pub fn add_excess_to(&self, excess: &mut Excess) {
+        for (&name, &count) in &self.excess.0 {
+            *excess.0.entry(name).or_default() += count;
+        }
         excess.add(self.definitions.excess());
         excess.add(self.losses.by_site.excess());
     }

@@ -4,6 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+/// What the numbers that are called nanoseconds count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeUnit {
+    #[default]
+    Ns,
+    /// Of a clock whose rate is not known.
+    Ticks,
+}
+
 /// What a file says of its clock.
 #[derive(Clone, Debug)]
 pub struct FileClock {

@@ -7,6 +7,7 @@ pub mod html;
 pub mod json;
 pub mod labels;
 pub mod notes;
+pub mod stats;
 pub mod text;
 pub mod units;
 

@@ -7,10 +7,13 @@ use std::collections::BTreeMap;
 
 use super::units::{counted, duration, number, some_of, sum};
 use crate::analysis::report::{BlindSpot, Quality, Reason, Trace};
-use crate::model::{Alignment, Filter, Sum};
+use crate::model::{Alignment, Filter, Sum, TimeUnit};
 
 /// How many items of a list a note names. The JSON has them all.
 const NAMED: usize = 4;
+
+const IN_TICKS: &str = "Times are ticks of a clock of unknown rate, also where a format calls them \
+                        nanoseconds. Give the rate with --clock-rate";
 
 pub fn events(quality: &Quality) -> String {
     let events = &quality.events;
@@ -32,6 +35,9 @@ pub fn damage(quality: &Quality) -> impl Iterator<Item = String> {
 
 pub fn all(quality: &Quality) -> Vec<String> {
     let mut notes = Vec::from_iter(quality.filter.as_ref().map(filter));
+    if quality.time_unit() == Some(TimeUnit::Ticks) {
+        notes.push(IN_TICKS.into());
+    }
     notes.extend(time_base(quality));
     notes.extend(lost_by_purpose(quality));
     for trace in &quality.traces {

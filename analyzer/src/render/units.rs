@@ -1,11 +1,18 @@
 //! Numbers as people read them.
 
+use std::cell::Cell;
+
 use trace_format::printable;
 
-use crate::model::Sum;
+use crate::model::{Sum, TimeUnit};
 
 /// A name longer than this loses its middle in a table.
 const LONGEST_NAME: usize = 36;
+
+thread_local! {
+    /// Like a locale, it holds for all that a command prints.
+    pub static TIME_UNIT: Cell<TimeUnit> = const { Cell::new(TimeUnit::Ns) };
+}
 
 /// Exact, as in `2,073,600`.
 pub fn number(value: impl Into<u128>) -> String {
@@ -37,11 +44,15 @@ pub fn sum(sum: Sum) -> String {
 /// To three significant digits, as in `12.3 ms`.
 pub fn duration(ns: impl Into<u128>) -> String {
     let ns = ns.into();
+    let units = match TIME_UNIT.get() {
+        TimeUnit::Ns => ["ns", "µs", "ms", "s"],
+        TimeUnit::Ticks => ["ticks", "kticks", "Mticks", "Gticks"],
+    };
     let (value, unit) = match ns {
-        ..1000 => return format!("{ns} ns"),
-        1000..999_500 => (ns as f64 / 1e3, "µs"),
-        999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
-        _ => (ns as f64 / 1e9, "s"),
+        ..1000 => return format!("{ns} {}", units[0]),
+        1000..999_500 => (ns as f64 / 1e3, units[1]),
+        999_500..999_500_000 => (ns as f64 / 1e6, units[2]),
+        _ => (ns as f64 / 1e9, units[3]),
     };
     three_digits(value, unit)
 }

@@ -8,7 +8,7 @@ use trace_format::definition::Probes;
 use super::Reason;
 use super::sums::as_lost;
 use crate::model::limits::Excess;
-use crate::model::{FileClock, Filter, Gap, Owner, Sum, TimeBase};
+use crate::model::{FileClock, Filter, Gap, Owner, Sum, TimeBase, TimeUnit};
 
 #[derive(Debug, Serialize)]
 pub struct Quality {
@@ -53,6 +53,7 @@ pub struct Trace {
     pub cpus: Option<u32>,
     pub kernel: Option<String>,
     pub recorder: Option<String>,
+    pub time_unit: TimeUnit,
     pub start_ns: Option<u64>,
     pub duration_ns: Option<u64>,
     pub end_reason: Option<String>,

@@ -27,12 +27,13 @@ function scaled(value, units) {
   for (; value >= 999.5 && unit < units.length - 1; unit++) value /= 1000;
   return `${Number(value.toPrecision(3))} ${units[unit]}`;
 }
-const duration = (ns) => scaled(ns, ["ns", "µs", "ms", "s"]);
+const TIME_UNITS = data.time_unit === "ticks" ? ["ticks", "kticks", "Mticks", "Gticks"] : ["ns", "µs", "ms", "s"];
+const duration = (ns) => scaled(ns, TIME_UNITS);
 const size = (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]);
 
 // A moment, with enough digits to tell it from one that is `step` later.
 function moment(ns, step) {
-  const [scale, unit] = ns >= 1e9 ? [1e9, "s"] : ns >= 1e6 ? [1e6, "ms"] : [1e3, "µs"];
+  const [scale, unit] = ns >= 1e9 ? [1e9, TIME_UNITS[3]] : ns >= 1e6 ? [1e6, TIME_UNITS[2]] : [1e3, TIME_UNITS[1]];
   const digits = Math.max(0, Math.ceil(Math.log10(scale / Math.max(step, 1)) - 1e-9));
   return ns === 0 ? "0" : `${(ns / scale).toFixed(digits)} ${unit}`;
 }

@@ -1,0 +1,119 @@
+//! coreprof's final dialect, with a thread for each lane and a tick for each nanosecond.
+//!
+//! The format has no names, so those of the application's ids go to a second file.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use trace_format::printable;
+
+use super::item::{Item, Slice, Stage, Writer};
+use super::{Stream, create};
+use crate::ingest::coreprof::dialect::{Edge, FINAL, FIRST_APPLICATION_ID, TASK};
+use crate::model::{Name, Names};
+
+pub struct Coreprof {
+    out: Stream,
+    legend_path: PathBuf,
+    /// A thread's length comes before all events, so these wait in unnamed files.
+    threads: Vec<Option<BufWriter<File>>>,
+    ids: HashMap<(Name, Option<Name>), u32>,
+    application_names: Vec<Name>,
+}
+
+impl Coreprof {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        Ok(Self {
+            out: create(path)?,
+            legend_path: path.with_added_extension("events"),
+            threads: Vec::new(),
+            ids: HashMap::default(),
+            application_names: Vec::new(),
+        })
+    }
+
+    /// coreprof's own id for this name or state, or else one of the application's.
+    fn id(&mut self, name: Name, state: Option<Name>, is_task: bool, names: &Names) -> u32 {
+        let of_state = |state| FINAL.iter().find(|it| it.2 == state).map(|it| it.0);
+        if let Some(id) = is_task.then(|| of_state(TASK)).flatten() {
+            return id;
+        }
+        *self.ids.entry((name, state)).or_insert_with(|| {
+            let of_name = FINAL.iter().find(|it| it.1 == &names[name] && it.2 != TASK);
+            let state = state.map(|it| &names[it]);
+            let shared = state.filter(|it| matches!(*it, "idle" | "allocate" | "reclaim"));
+            (of_name.map(|it| it.0).or(shared.and_then(of_state))).unwrap_or_else(|| {
+                self.application_names.push(name);
+                FIRST_APPLICATION_ID + self.application_names.len() as u32 - 1
+            })
+        })
+    }
+}
+
+impl Writer for Coreprof {
+    fn write(&mut self, time_ns: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
+        let (
+            Slice {
+                lane, name, state, ..
+            },
+            edge,
+        ) = match *item {
+            Item::Enter(slice) => (slice, Edge::Begin),
+            Item::Leave { slice, .. } => (slice, Edge::End),
+            Item::Instant { lane, name, .. } => (
+                Slice {
+                    lane,
+                    id: 0,
+                    name,
+                    state: None,
+                },
+                Edge::Point,
+            ),
+            _ => return Ok(()),
+        };
+        let is_task = state.is_none() && edge != Edge::Point;
+        let word = self.id(name, state, is_task, &stage.names) << 8 | edge as u32;
+        self.threads.resize_with(stage.lanes.len(), || None);
+        let thread = match &mut self.threads[lane] {
+            Some(thread) => thread,
+            empty => empty.insert(BufWriter::new(tempfile::tempfile()?)),
+        };
+        thread.write_all(&word.to_le_bytes())?;
+        Ok(thread.write_all(&time_ns.to_le_bytes())?)
+    }
+
+    fn finish(mut self: Box<Self>, stage: &Stage) -> Result<()> {
+        self.threads.resize_with(stage.lanes.len(), || None);
+        // Newest first. An idle worker keeps its place, so that the others keep their numbers.
+        let lanes = stage.lanes.iter().zip(self.threads).rev();
+        let kept = lanes.filter(|(lane, thread)| lane.worker().is_some() || thread.is_some());
+        let mut threads = Vec::from_iter(kept.map(|(_, thread)| thread));
+        threads.resize_with(threads.len().max(1), || None);
+        self.out.write_all(&0_i32.to_le_bytes())?;
+        self.out.write_all(&(threads.len() as u32).to_le_bytes())?;
+        for thread in &mut threads {
+            let bytes = thread.as_mut().map_or(Ok(0), Seek::stream_position)?;
+            let words = i32::try_from(bytes / 4).context(
+                "a thread has more events than coreprof can count. Use --from and --until",
+            )?;
+            self.out.write_all(&words.to_le_bytes())?;
+        }
+        for mut thread in threads.into_iter().flatten() {
+            thread.rewind()?;
+            io::copy(thread.get_mut(), &mut self.out)?;
+        }
+        self.out.flush()?;
+
+        if !self.application_names.is_empty() {
+            let mut legend = create(&self.legend_path)?;
+            for (&name, id) in self.application_names.iter().zip(FIRST_APPLICATION_ID..) {
+                writeln!(legend, "{id:#x} {}", printable(&stage.names[name]))?;
+            }
+            legend.flush()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! The task graph, for Graphviz. Vertices have the names that StarPU's tool gives them.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use trace_format::printable;
+
+use super::item::{Item, ProcessId, Stage, Writer};
+use super::{Stream, create};
+use crate::model::Name;
+
+pub struct Dot(Stream);
+
+impl Dot {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let mut out = create(path)?;
+        writeln!(out, "digraph tasks {{\n  rankdir=LR;")?;
+        Ok(Self(out))
+    }
+}
+
+enum Vertex {
+    Task(ProcessId, u64),
+    Tag(ProcessId, u64),
+}
+
+impl fmt::Display for Vertex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Task(0, id) => write!(f, "task_{id}"),
+            Self::Tag(0, id) => write!(f, "tag_{id:x}"),
+            Self::Task(process, id) => write!(f, "p{process}_task_{id}"),
+            Self::Tag(process, id) => write!(f, "p{process}_tag_{id:x}"),
+        }
+    }
+}
+
+impl Writer for Dot {
+    fn write(&mut self, _: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
+        let out = &mut self.0;
+        match *item {
+            Item::Task(task) => {
+                let vertex = Vertex::Task(task.process, task.id);
+                let label = printable(&stage.names[task.name.unwrap_or(Name::UNNAMED)]);
+                let label = match label.contains(['\\', '"', '&']) {
+                    true => (label
+                        .replace('\\', r"\\")
+                        .replace('"', "\\\"")
+                        .replace('&', "&amp;"))
+                    .into(),
+                    false => label,
+                };
+                let style = task.start_ns.map_or("dotted", |_| "solid");
+                writeln!(
+                    out,
+                    "  {vertex} [label=\"{label}\", shape=box, style={style}];"
+                )?;
+                for &before in &task.after {
+                    writeln!(out, "  {} -> {vertex};", Vertex::Task(task.process, before))?;
+                }
+                if let Some(tag) = task.tag.map(|tag| Vertex::Tag(task.process, tag)) {
+                    writeln!(out, "  {tag} -> {vertex} -> {tag} [style=dashed];")?;
+                }
+            }
+            Item::TagDependency {
+                process,
+                before,
+                after,
+            } => {
+                let [before, after] = [before, after].map(|tag| Vertex::Tag(process, tag));
+                writeln!(out, "  {before} -> {after};")?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>, _: &Stage) -> Result<()> {
+        writeln!(self.0, "}}")?;
+        Ok(self.0.flush()?)
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads the traces that `tracer` writes.
+
+use std::io::Read;
+
+use anyhow::Result;
+use trace_format::{Damage, DamageKind, Event, EventChunk, Item, Malformed, Reader};
+
+use super::{ReadError, input};
+use crate::model::{Losses, Recording};
+
+pub fn read(
+    bytes: impl Read,
+    recording: &mut Recording,
+    mut visit: impl FnMut(&Event<'_>, &Losses) -> Result<()>,
+) -> Result<()> {
+    for item in Reader::new(bytes).map_err(ReadError::Open)? {
+        let item = match item {
+            Err(cause) if input::is_damage(&cause) => {
+                recording.note_damage(cause);
+                break;
+            }
+            item => item.map_err(ReadError::from)?,
+        };
+        match item {
+            Item::Definitions(all) => all.into_iter().for_each(|it| recording.define(it)),
+            Item::Events(chunk) => match read_chunk(&chunk, recording, &mut visit) {
+                Ok(()) => {}
+                Err(Stop::Visitor(error)) => return Err(error),
+                Err(Stop::Malformed(cause)) => {
+                    recording.note_damage(format_args!("at byte {}, {cause}", chunk.offset));
+                }
+            },
+            Item::End(end) => recording.end = Some(end),
+            Item::Damage(Damage {
+                kind: DamageKind::CutShort,
+                offset,
+                ..
+            }) => recording.note_damage(format_args!(
+                "the file is cut short after byte {offset}: \
+                 the tracer was killed or is still running, or this is a partial copy"
+            )),
+            Item::Damage(damage) => recording.note_damage(damage),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Why a chunk was left before its end.
+enum Stop {
+    Malformed(Malformed),
+    Visitor(anyhow::Error),
+}
+
+fn read_chunk(
+    chunk: &EventChunk,
+    recording: &mut Recording,
+    visit: &mut impl FnMut(&Event<'_>, &Losses) -> Result<()>,
+) -> Result<(), Stop> {
+    let mut events = chunk.events().map_err(Stop::Malformed)?;
+    while let Some(event) = events.next_event().map_err(Stop::Malformed)? {
+        recording.count(&event);
+        visit(&event, &recording.losses).map_err(Stop::Visitor)?;
+    }
+    Ok(())
+}

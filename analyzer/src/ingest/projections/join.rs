@@ -1,0 +1,223 @@
+//! Joins records into tasks and messages.
+//!
+//! A creation does not say where its message went, nor an end whether its method goes on after a
+//! nested one. Later records do, so [`Joiner::foresee`] runs a window ahead of [`Joiner::send`].
+
+use anyhow::Result;
+use trace_format::Kind;
+
+use super::super::Sink;
+use super::log::{Origin, Record, State};
+use super::sts::{Sts, name_in};
+use crate::model::{Name, Recent};
+
+/// Charm++ brackets the switch to a user-level thread with this entry, and no true origin.
+const THREAD_SWITCH: &str = "dummy_thread_ep";
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    Start {
+        task: u64,
+        name: Name,
+        origin: Option<Origin>,
+    },
+    Resume(u64),
+    Stop(u64),
+    Plain(Record),
+}
+
+/// A task that a creation leads to. Those of one broadcast form a list.
+#[derive(Clone, Copy)]
+struct Delivery {
+    pe: u32,
+    bytes: u64,
+    next: Option<u64>,
+}
+
+pub struct Joiner {
+    pub sts: Sts,
+    /// The task on each PE.
+    running: Vec<Option<u64>>,
+    last_number: u64,
+    /// By PE, origin, entry and object.
+    tasks: Recent<(u32, Origin, i64, u64), u64>,
+    /// How many times a task is yet to resume.
+    resumes: Recent<u64, u32>,
+    /// Those not yet sent on as ended, which alone can resume.
+    unended: Recent<u64, ()>,
+    first_deliveries: Recent<Origin, u64>,
+    deliveries: Recent<u64, Delivery>,
+    under_way: Recent<u64, ()>,
+    spans: Recent<(u32, State), u64>,
+}
+
+impl Joiner {
+    pub fn new(sts: Sts) -> Self {
+        Self {
+            running: vec![None; sts.pes as usize],
+            sts,
+            last_number: 0,
+            tasks: Recent::default(),
+            resumes: Recent::default(),
+            unended: Recent::default(),
+            first_deliveries: Recent::default(),
+            deliveries: Recent::default(),
+            under_way: Recent::default(),
+            spans: Recent::default(),
+        }
+    }
+
+    fn number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn foresee(&mut self, pe: u32, record: Record) -> Step {
+        match record {
+            Record::Begin {
+                entry,
+                origin,
+                bytes,
+                object,
+            } => {
+                let name = name_in(&mut self.sts.entries, &mut self.sts.names, "entry", entry);
+                let origin = origin
+                    .filter(|it| it.0 < self.sts.pes && &self.sts.names[name] != THREAD_SWITCH);
+                let key = origin.map(|origin| (pe, origin, entry, object));
+                let earlier = key.and_then(|key| self.tasks.get(&key));
+                if let Some(task) = earlier.filter(|task| self.unended.get(task).is_some()) {
+                    self.running[pe as usize] = Some(task);
+                    let resumes = self.resumes.get(&task).unwrap_or(0);
+                    self.resumes.insert(task, resumes.saturating_add(1));
+                    return Step::Resume(task);
+                }
+                let task = self.number();
+                self.running[pe as usize] = Some(task);
+                if let Some(key @ (_, origin, ..)) = key {
+                    self.tasks.insert(key, task);
+                    self.unended.insert(task, ());
+                    if earlier.is_none() {
+                        self.expect(task, origin, pe, bytes);
+                    }
+                }
+                Step::Start { task, name, origin }
+            }
+            Record::End => {
+                let running = self.running[pe as usize].take();
+                Step::Stop(running.unwrap_or_else(|| self.number()))
+            }
+            _ => Step::Plain(record),
+        }
+    }
+
+    fn expect(&mut self, task: u64, origin: Origin, pe: u32, bytes: u64) {
+        let next = self.first_deliveries.get(&origin);
+        self.first_deliveries.insert(origin, task);
+        self.deliveries.insert(task, Delivery { pe, bytes, next });
+    }
+
+    pub fn send(&mut self, pe: u32, step: Step, sink: &mut Sink<'_>) -> Result<()> {
+        let (tid, worker, sts) = (pe + 1, Some(pe), &mut self.sts);
+        let kind = match step {
+            Step::Start { task, name, origin } => {
+                // The creation was too long ago, or later by the sender's clock, or not logged.
+                if let Some((delivery, origin)) = self.deliveries.remove(&task).zip(origin) {
+                    self.first_deliveries.remove(&origin);
+                    self.message(origin.0, task, delivery, sink)?;
+                }
+                if self.under_way.remove(&task).is_some() {
+                    sink.event(tid, Kind::MessageReceive { id: task })?;
+                }
+                let name = Some(&self.sts.names[name]);
+                Kind::TaskStart { task, name, worker }
+            }
+            Step::Resume(task) => Kind::TaskResume { task, worker },
+            Step::Stop(task) => match self.resumes.remove(&task) {
+                Some(resumes) => {
+                    if resumes > 1 {
+                        self.resumes.insert(task, resumes - 1);
+                    }
+                    Kind::TaskSuspend { task }
+                }
+                None => {
+                    self.unended.remove(&task);
+                    Kind::TaskEnd { task }
+                }
+            },
+            Step::Plain(Record::Creation(origin)) => return self.create(origin, sink),
+            Step::Plain(Record::Edge(state, begins)) => return self.edge(pe, state, begins, sink),
+            Step::Plain(Record::Bracket(state)) => {
+                let begins = self.spans.get(&(pe, state)).is_none();
+                return self.edge(pe, state, begins, sink);
+            }
+            Step::Plain(Record::UserEvent(id)) => {
+                let name = name_in(&mut sts.events, &mut sts.names, "event", id);
+                let name = &sts.names[name];
+                Kind::Instant { name, args: &[] }
+            }
+            Step::Plain(Record::Statistic(id, value)) => {
+                let name = name_in(&mut sts.statistics, &mut sts.names, "statistic", id);
+                let (name, value) = (&sts.names[name], Some(value));
+                Kind::Counter { name, value }
+            }
+            Step::Plain(Record::Counter(name, value)) => {
+                let value = Some(value);
+                Kind::Counter { name, value }
+            }
+            Step::Plain(Record::Mark(name)) => Kind::Instant { name, args: &[] },
+            Step::Plain(_) => return Ok(()),
+        };
+        sink.event(tid, kind)
+    }
+
+    fn create(&mut self, origin: Origin, sink: &mut Sink<'_>) -> Result<()> {
+        let mut next = self.first_deliveries.remove(&origin);
+        while let Some(task) = next
+            && let Some(delivery) = self.deliveries.remove(&task)
+        {
+            self.message(origin.0, task, delivery, sink)?;
+            let priority = None;
+            sink.event(origin.0 + 1, Kind::TaskReady { task, priority })?;
+            next = delivery.next;
+        }
+        Ok(())
+    }
+
+    /// A message has the id of the task that it starts. An inline call has no size, and is none.
+    fn message(&mut self, src: u32, task: u64, to: Delivery, sink: &mut Sink<'_>) -> Result<()> {
+        if to.bytes == 0 {
+            return Ok(());
+        }
+        self.under_way.insert(task, ());
+        let message = Kind::Message {
+            src: Some(src),
+            dst: Some(to.pe),
+            bytes: Some(to.bytes),
+            id: Some(task),
+        };
+        sink.event(src + 1, message)
+    }
+
+    fn edge(&mut self, pe: u32, state: State, begins: bool, sink: &mut Sink<'_>) -> Result<()> {
+        if !begins {
+            let span = self.spans.remove(&(pe, state));
+            return span.map_or(Ok(()), |span| sink.event(pe + 1, Kind::SpanEnd { span }));
+        }
+        if self.spans.get(&(pe, state)).is_some() {
+            return Ok(());
+        }
+        let span = self.number();
+        self.spans.insert((pe, state), span);
+        let (state, name) = match state {
+            State::Idle => ("idle", "idle"),
+            State::Pack => ("pack", "pack"),
+            State::Unpack => ("unpack", "unpack"),
+            State::Flush => ("function", "log flush"),
+            State::User(id, _) => {
+                let name = name_in(&mut self.sts.events, &mut self.sts.names, "event", id);
+                ("user", &self.sts.names[name])
+            }
+        };
+        sink.event(pe + 1, Kind::SpanBegin { span, state, name })
+    }
+}

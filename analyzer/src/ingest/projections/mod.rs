@@ -1,0 +1,157 @@
+//! Reads the Projections logs of Charm++: an `.sts` file, and beside it a log for each PE.
+
+mod join;
+mod lines;
+mod log;
+mod sts;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use trace_format::Definition;
+use trace_format::definition::{Run, Worker, subject};
+
+use super::reorder::Reorder;
+use super::{Format, Input, ReadError, Sink};
+use crate::model::limits::PROJECTIONS_WINDOW;
+use join::Joiner;
+use log::Log;
+use sts::Sts;
+
+pub fn format_of(head: &[u8]) -> Option<Format> {
+    match lines::trim(head) {
+        head if head.starts_with(b"PROJECTIONS_ID") => Some(Format::Projections),
+        head if head.starts_with(log::HEADER) => Some(Format::ProjectionsLog),
+        _ => None,
+    }
+}
+
+/// The `.sts` file, if `path` is a folder with one.
+pub fn run_in(path: &Path) -> Result<Option<PathBuf>, ReadError> {
+    let paths = path.read_dir().into_iter().flatten().flatten();
+    let mut runs = (paths.map(|it| it.path())).filter(|it| {
+        let name = it.file_name().unwrap_or_default().to_string_lossy();
+        // The summary mode of Charm++ has an .sts file of its own, and no logs.
+        name.trim_end_matches(".gz").ends_with(".sts") && !name.ends_with(".sum.sts")
+    });
+    match (runs.next(), runs.next()) {
+        (Some(_), Some(_)) => Err(ReadError::refused(
+            "the folder holds several Projections runs. Name the .sts file of one",
+        )),
+        (run, _) => Ok(run),
+    }
+}
+
+pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
+    if input.format == Format::ProjectionsLog {
+        let why = "it is the log of one PE. Name the .sts file beside it, or their folder";
+        return Err(ReadError::refused(why).into());
+    }
+    let mut joiner = Joiner::new(Sts::read(input.bytes)?);
+    sink.runtime = "charm";
+    let mut logs = open_logs(path, joiner.sts.pes, sink)?;
+    let (mut heads, mut records) = (BinaryHeap::new(), Vec::new());
+    for (index, (_, log)) in logs.iter_mut().enumerate() {
+        let first = log.next()?;
+        heads.extend(first.map(|(time_ns, _)| Reverse((time_ns, index))));
+        records.push(first.map(|(_, record)| record));
+    }
+    let start_ns = heads.peek().map_or(0, |head| head.0.0);
+    let mut window = Reorder::new(PROJECTIONS_WINDOW);
+    while let Some(Reverse((time_ns, index))) = heads.pop()
+        && let Some(record) = records[index]
+    {
+        let (pe, log) = &mut logs[index];
+        let step = joiner.foresee(*pe, record);
+        if let Some((time_ns, (pe, step))) = window.push(time_ns, (*pe, step)) {
+            sink.advance(time_ns);
+            joiner.send(pe, step, sink)?;
+        }
+        if let Some((time_ns, record)) = log.next()? {
+            heads.push(Reverse((time_ns, index)));
+            records[index] = Some(record);
+        }
+    }
+    while let Some((time_ns, (pe, step))) = window.pop() {
+        sink.advance(time_ns);
+        joiner.send(pe, step, sink)?;
+    }
+
+    for (_, log) in &logs {
+        if let Some(damage) = &log.damage {
+            (sink.recording).note_damage(format_args!("{}: {damage}", log.name));
+        }
+    }
+    define(&joiner.sts, start_ns, logs.iter().map(|it| it.0), sink);
+    Ok(())
+}
+
+/// A missing log leaves the run incomplete. With none at all, there is nothing to read.
+fn open_logs(sts: &Path, pes: u32, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)>, ReadError> {
+    let sts = match sts.extension().is_some_and(|it| it == "gz") {
+        true => sts.with_extension(""),
+        false => sts.into(),
+    };
+    let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+    let mut logs = Vec::new();
+    for pe in 0..pes {
+        let paths = ["", ".gz"].map(|it| sts.with_extension(format!("{pe}.log{it}")));
+        let Some(path) = paths.iter().find(|it| it.exists()) else {
+            let missing = format!("the log of PE {pe}, {}[.gz], is missing", name(&paths[0]));
+            sink.recording.note_damage(missing);
+            continue;
+        };
+        let name = name(path);
+        match Input::open(path, &ProgressBar::hidden()) {
+            Ok(input) if input.format == Format::ProjectionsLog => {
+                logs.push((pe, Log::new(name, input.bytes)));
+            }
+            Err(cause) if cause.kind() != ErrorKind::InvalidData => {
+                return Err(ReadError::refused(format!(
+                    "{name}: {cause}. All {pes} logs are open at once, which `ulimit -n` must allow"
+                )));
+            }
+            _ => sink.recording.note_damage(format_args!(
+                "{name} is empty, damaged or no text log (those of +binary-trace are not read)"
+            )),
+        }
+    }
+    match sink.recording.damage.first() {
+        Some(first) if logs.is_empty() => Err(ReadError::refused(format!(
+            "it has no log that can be read: {first}. Keep the logs beside the .sts file"
+        ))),
+        _ => Ok(logs),
+    }
+}
+
+fn define(sts: &Sts, start_ns: u64, pes: impl Iterator<Item = u32>, sink: &mut Sink<'_>) {
+    let recording = &mut *sink.recording;
+    if !sts.is_whole {
+        recording.note_damage("the .sts file is cut short, and some names may be missing");
+    }
+    recording.excess.add(sts.names.excess());
+    recording.define(Definition::Run(Run {
+        recorder: format!("Projections {}", sts.version),
+        host: sts.host.clone(),
+        start_ns,
+        ..Run::default()
+    }));
+    for id in pes {
+        recording.define(Definition::Worker(Worker {
+            runtime: sink.runtime.into(),
+            id,
+            name: format!("PE {id}"),
+            kind: Some("PE".into()),
+            tid: Some(id + 1),
+            ..Worker::default()
+        }));
+    }
+    use subject::*;
+    sink.cover(&[TASKS, EXECUTION, QUEUE_WAIT, MESSAGES], None);
+    let reason = "Projections logs do not record this";
+    sink.cover(&[STEALS, COPIES, DEPENDENCIES], Some(reason));
+}
