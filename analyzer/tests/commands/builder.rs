@@ -1,6 +1,7 @@
 //! Builds a trace event by event, and runs the analyzer on it.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -333,7 +334,11 @@ pub fn analyzer(folder: &Path, arguments: &str) -> Command {
 }
 
 pub fn run(files: &[&[u8]], arguments: &str) -> Output {
-    let output = analyzer(folder(files).path(), arguments).output().unwrap();
+    run_in(folder(files).path(), arguments)
+}
+
+pub fn run_in(folder: &Path, arguments: &str) -> Output {
+    let output = analyzer(folder, arguments).output().unwrap();
     Output {
         status: output.status.code().unwrap(),
         stdout: String::from_utf8(output.stdout).unwrap(),
@@ -349,6 +354,21 @@ pub fn columns(list: &Value, keys: &str) -> Value {
             .collect::<Value>()
     };
     list.as_array().unwrap().iter().map(row).collect()
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// The given fields of each event of a kind, from `dump --format json`.
+pub fn dumped(dump: &str, kind: &str, fields: &str) -> Value {
+    let events = dump
+        .lines()
+        .map(|it| serde_json::from_str::<Value>(it).unwrap());
+    let of_kind = events.filter(|it| it["kind"] == kind);
+    columns(&of_kind.map(|it| it["fields"].clone()).collect(), fields)
 }
 
 #[track_caller]

@@ -1,16 +1,22 @@
 //! Runs the binary on built traces whose answers were worked out on paper.
 
 mod builder;
+mod coreprof;
 mod diff;
 mod dump;
+mod exports;
 mod failures;
 mod filters;
 mod findings;
+mod fxt;
 mod graphs;
 mod html;
 mod latency;
 mod matrices;
 mod merging;
+mod outside;
+mod projections;
+mod samples;
 mod text;
 mod trust;
 mod workers;

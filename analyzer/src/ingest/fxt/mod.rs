@@ -31,6 +31,7 @@ pub fn read(bytes: Box<dyn Read>, sink: &mut Sink<'_>) -> Result<()> {
         decoder: Decoder::new(),
         spans: Recent::default(),
         bodies: Recent::default(),
+        drowsy: Recent::default(),
         last_span: 0,
     };
     let (mut window, mut start_ns) = (Reorder::new(FXT_WINDOW), None);
@@ -91,6 +92,8 @@ struct Importer {
     spans: Recent<(u32, State), u64>,
     /// The thread that began each running task.
     bodies: Recent<u64, u32>,
+    /// The threads whose sleep begins when their fetch ends.
+    drowsy: Recent<u32, ()>,
     last_span: u64,
 }
 
@@ -172,8 +175,23 @@ impl Importer {
     /// StarPU sets and clears states, and often repeats itself.
     fn edge(&mut self, tid: u32, state: State, begins: bool, sink: &mut Sink<'_>) -> Result<()> {
         if !begins {
-            let span = self.spans.remove(&(tid, state));
-            return span.map_or(Ok(()), |span| sink.event(tid, Kind::SpanEnd { span }));
+            if let Some(span) = self.spans.remove(&(tid, state)) {
+                sink.event(tid, Kind::SpanEnd { span })?;
+            }
+            let may_sleep = matches!(state, State::Fetch | State::Sleep);
+            if may_sleep && self.drowsy.remove(&tid).is_some() && state == State::Fetch {
+                self.edge(tid, State::Sleep, true, sink)?;
+            }
+            return Ok(());
+        }
+        // A worker that polls or sleeps until its data arrive is fetching, as StarPU counts it.
+        if matches!(state, State::Sleep | State::Progress)
+            && self.spans.get(&(tid, State::Fetch)).is_some()
+        {
+            if state == State::Sleep {
+                self.drowsy.insert(tid, ());
+            }
+            return Ok(());
         }
         if self.spans.get(&(tid, state)).is_some() {
             return Ok(());

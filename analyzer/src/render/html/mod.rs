@@ -138,6 +138,7 @@ fn summary(report: &Report) -> Value {
     json!({
         "files": Vec::from_iter(quality.traces.iter().map(|it| printable(&it.path))),
         "events": notes::events(quality),
+        "time_unit": quality.time_unit(),
         "notes": Vec::from_iter(notes.map(|it| printable(it.trim_start_matches("! ")).into_owned())),
         "findings": findings::statements(report),
         "absence": findings::absence(report),
