@@ -106,7 +106,7 @@ impl<'a> Pairing<'a> {
                 })?;
             }
             Kind::TaskStart { task, name, worker } => {
-                self.start((process, task), name, worker, event)?
+                self.start((process, task), name, worker, event)?;
             }
             Kind::TaskSuspend { task } => {
                 if let Some(open) = self.tasks.get_mut(&(process, task)) {
@@ -172,7 +172,7 @@ impl<'a> Pairing<'a> {
                 self.depart(Cargo::Copy, process, source, [src, dst], bytes, id)?;
             }
             Kind::MessageReceive { id } => {
-                self.arrive((Cargo::Message, (process, id)), Some(now_ns))?
+                self.arrive((Cargo::Message, (process, id)), Some(now_ns))?;
             }
             Kind::CopyEnd { id } => self.arrive((Cargo::Copy, (process, id)), Some(now_ns))?,
 

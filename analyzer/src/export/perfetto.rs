@@ -221,7 +221,7 @@ impl Perfetto {
                 match (transfer.bytes, transfer.id, transfer.cargo) {
                     (Some(bytes), ..) => it.annotate("bytes", Arg::Unsigned(bytes)),
                     (_, Some(task), Cargo::Steal | Cargo::Dependency) => {
-                        it.annotate("task", Arg::Unsigned(task))
+                        it.annotate("task", Arg::Unsigned(task));
                     }
                     _ => {}
                 }
@@ -246,10 +246,10 @@ impl Writer for Perfetto {
                     if slice.state.is_none() {
                         it.annotate("task", Arg::Unsigned(slice.id));
                     }
-                })?
+                })?;
             }
             Item::Leave { slice, .. } => {
-                self.event(time_ns, Track::Lane(slice.lane), Type::End, |_| {})?
+                self.event(time_ns, Track::Lane(slice.lane), Type::End, |_| {})?;
             }
             Item::Instant { lane, name, args } => {
                 self.event(time_ns, Track::Lane(lane), Type::Instant, |it| {
@@ -257,7 +257,7 @@ impl Writer for Perfetto {
                     for (position, &arg) in args.iter().enumerate() {
                         it.annotate(itoa::Buffer::new().format(position), arg);
                     }
-                })?
+                })?;
             }
             Item::Counter {
                 process,

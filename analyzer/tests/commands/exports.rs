@@ -192,13 +192,14 @@ fn projections_comes_back() {
 
 #[test]
 fn coreprof_comes_back() {
+    // The task that outlives the fetch is in two pieces, which this format cannot join.
     let folder = export("coreprof");
     let report = run_in(folder.path(), "report out --format json --clock-rate 1GHz").json();
     assert_eq!(
         columns(&report["latency"], "name count total_ns"),
-        json!([["TASKEXECUTE", 2, 7000], ["event 0x201", 2, 3000]])
+        json!([["TASKEXECUTE", 3, 7000], ["event 0x201", 1, 3000]])
     );
-    assert_eq!(columns(&report["workers"], "tasks"), json!([[1], [1]]));
+    assert_eq!(columns(&report["workers"], "tasks"), json!([[1], [2]]));
     let legend = fs::read_to_string(folder.path().join("out.events")).unwrap();
     assert_eq!(legend, "0x200 mark\n0x201 fetch\n");
 }

@@ -118,6 +118,8 @@ impl Importer {
                 priority,
             },
             Step::Start { task, worker } => {
+                // A worker that slept until its data came does not record that it woke.
+                self.edge(tid, State::Sleep, false, sink)?;
                 if self.bodies.get(&task).is_some_and(|first| first != tid) {
                     return self.edge(tid, State::ParallelTask, true, sink);
                 }
