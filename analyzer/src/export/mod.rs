@@ -6,6 +6,7 @@
 mod coreprof;
 mod dot;
 mod item;
+mod open_task;
 mod output;
 mod pairing;
 mod paje;

@@ -6,24 +6,13 @@ use anyhow::Result;
 use trace_format::{Event, Kind, Source};
 
 use super::item::{Cargo, Item, LaneId, Place, ProcessId, Slice, Task, Transfer};
+use super::open_task::OpenTask;
 use super::output::Output;
 use super::places::Places;
-use crate::model::limits::{Bounded, Excess, OPEN_INTERVALS, WAITING_TASKS};
+use crate::model::limits::{Bounded, Excess, OPEN_INTERVALS, WAITING_EDGES, WAITING_TASKS};
 use crate::model::{Losses, Name, Recent, Scope};
 
 type Key = (ProcessId, u64);
-
-#[derive(Default)]
-struct OpenTask {
-    task: Task,
-    /// `None` unless it runs now, and is selected.
-    slice: Option<Slice>,
-    is_selected: bool,
-    entered_ns: u64,
-    running_ns: u64,
-    /// On the file's own clock, as losses are.
-    local_start_ns: u64,
-}
 
 pub struct Pairing<'a> {
     out: &'a mut Output,
@@ -32,6 +21,9 @@ pub struct Pairing<'a> {
     /// The kinds of transfer whose arrivals the file has.
     timed: &'a [Cargo],
     tasks: Bounded<Key, OpenTask>,
+    /// The dependencies that those tasks hold.
+    edges: usize,
+    refused_edges: u64,
     /// With its start on the common clock and on the file's.
     spans: Bounded<Key, (Slice, u64, u64)>,
     transfers: Bounded<(Cargo, Key), Transfer>,
@@ -53,6 +45,8 @@ impl<'a> Pairing<'a> {
             scope,
             timed,
             tasks: Bounded::new(WAITING_TASKS),
+            edges: 0,
+            refused_edges: 0,
             spans: Bounded::new(OPEN_INTERVALS),
             transfers: Bounded::new(OPEN_INTERVALS),
             ended: Recent::default(),
@@ -94,8 +88,12 @@ impl<'a> Pairing<'a> {
                 task.ready_ns.get_or_insert(now_ns);
                 task.priority = task.priority.or(priority);
             }),
+            Kind::Dependency { .. } if self.edges == WAITING_EDGES.most => self.refused_edges += 1,
             Kind::Dependency { before, after, .. } => {
-                self.amend((process, after), |task| task.after.push(before));
+                if let Some(open) = self.task((process, after)) {
+                    open.task.after.push(before);
+                    self.edges += 1;
+                }
             }
             Kind::Tag { tag, task } => self.amend((process, task), |task| task.tag = Some(tag)),
             Kind::TagDependency { before, after } if is_now => {
@@ -116,7 +114,7 @@ impl<'a> Pairing<'a> {
             Kind::TaskResume { task, worker } => self.run((process, task), source, worker)?,
             Kind::TaskEnd { task } => self.end((process, task), losses)?,
             Kind::TaskDone { task } => {
-                if let Some(open) = self.tasks.remove(&(process, task)) {
+                if let Some(open) = self.take_task((process, task)) {
                     open.conclude(self.out)?;
                 }
             }
@@ -213,6 +211,10 @@ impl<'a> Pairing<'a> {
         Some(open)
     }
 
+    fn take_task(&mut self, key: Key) -> Option<OpenTask> {
+        (self.tasks.remove(&key)).inspect(|open| self.edges -= open.task.after.len())
+    }
+
     fn amend(&mut self, key: Key, change: impl FnOnce(&mut Task)) {
         if let Some(open) = self.task(key) {
             change(&mut open.task);
@@ -292,7 +294,7 @@ impl<'a> Pairing<'a> {
     }
 
     fn end(&mut self, key: Key, losses: &Losses) -> Result<()> {
-        let Some(mut open) = self.tasks.remove(&key) else {
+        let Some(mut open) = self.take_task(key) else {
             return Ok(());
         };
         if let Some(slice) = open.slice.filter(|_| self.out.writer.draws_dependencies()) {
@@ -367,26 +369,10 @@ impl<'a> Pairing<'a> {
         for transfer in &transfers {
             self.out.write(Item::Arrive(transfer))?;
         }
+        excess.add((WAITING_EDGES, self.refused_edges));
         excess.add(self.places.lanes.excess());
         excess.add(self.places.sources.excess());
         self.out.writer.end_file(&self.out.stage)
-    }
-}
-
-impl OpenTask {
-    fn pause(&mut self, is_final: bool, out: &mut Output) -> Result<()> {
-        self.slice.take().map_or(Ok(()), |slice| {
-            self.running_ns += out.now_ns - self.entered_ns;
-            out.leave(slice, is_final)
-        })
-    }
-
-    fn conclude(mut self, out: &mut Output) -> Result<()> {
-        self.pause(true, out)?;
-        match self.is_selected {
-            true => out.write(Item::Task(&self.task)),
-            false => Ok(()),
-        }
     }
 }
 

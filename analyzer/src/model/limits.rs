@@ -21,6 +21,7 @@ pub const NAMES: Limit = limit("names", 1 << 16);
 pub const SOURCES: Limit = limit("sources", 1 << 14);
 pub const DEFINITIONS: Limit = limit("definitions", 1 << 20);
 pub const WAITING_TASKS: Limit = limit("waiting_tasks", 1 << 23);
+pub const WAITING_EDGES: Limit = limit("waiting_edges", 1 << 25);
 pub const OPEN_INTERVALS: Limit = limit("open_intervals", 1 << 20);
 pub const HISTOGRAMS: Limit = limit("histograms", 1 << 18);
 pub const TABLE_ROWS: Limit = limit("table_rows", 1 << 20);
