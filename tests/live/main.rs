@@ -6,6 +6,16 @@
 #[macro_use]
 mod harness;
 
+mod addresses;
+mod arguments;
 mod errors;
+mod harm;
 mod lifecycle;
+mod planner;
+mod processes;
+mod profiles;
+mod sdk;
+mod spans;
 mod starpu;
+mod symbols;
+mod targets;

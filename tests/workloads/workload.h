@@ -31,6 +31,22 @@ static inline void await_tracer(void)
         ;
 }
 
+/* Returns when the test sends a line, or closes standard input. */
+static inline void await_nudge(const char *announcement)
+{
+    puts(announcement);
+    fflush(stdout);
+    for (int c = 0; c != '\n' && c != EOF;)
+        c = getchar();
+}
+
+/* A function that is really called, with the arguments that it declares. */
+#ifdef __clang__
+#define TRACED __attribute__((noinline, used))
+#else
+#define TRACED __attribute__((noipa))
+#endif
+
 /* Put before each item of a JSON list. */
 static inline const char *comma(int *items)
 {

@@ -1,6 +1,6 @@
 //! A child process that can be waited on line by line, and that never outlives its test.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 /// Only turns a hang into a failure. No test depends on anything being quick.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Running {
     child: Child,
@@ -65,6 +65,11 @@ impl Running {
     /// Closes its standard input, for which a workload waits.
     pub fn release(&mut self) {
         self.child.stdin = None;
+    }
+
+    /// Lets a workload that waits for a line take its next step.
+    pub fn nudge(&mut self) {
+        writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {

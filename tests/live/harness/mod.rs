@@ -1,11 +1,13 @@
 //! Builds workloads, runs the two commands, and reads what they print.
 
+mod builds;
 mod child;
 mod report;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -38,6 +40,8 @@ pub enum Start {
     /// Once the workload has printed `ready`. It then waits for its standard input to close.
     Attached,
 }
+
+pub const BOTH_METHODS: [&str; 2] = ["--attach-method=multi", "--attach-method=perf"];
 
 pub const BOTH_STARTS: [Start; 2] = [Start::Launched, Start::Attached];
 
@@ -96,11 +100,19 @@ impl Scene {
         self.spawn(words).finish()
     }
 
-    /// Runs a shell command that must succeed. `$WORKLOADS` is the directory of their sources.
+    /// Runs a shell command that must succeed. `$WORKLOADS` and `$REPOSITORY` are directories.
     pub fn shell(&self, script: &str) -> String {
         let mut command = self.command(&["sh", "-ec", script]);
         command.env("WORKLOADS", repository().join("tests/workloads"));
+        command.env("REPOSITORY", repository());
         Running::new(command).finish().success().stdout
+    }
+
+    /// Starts a workload, and returns once it waits for the tracer.
+    pub fn ready(&self, workload: &[&str]) -> Running {
+        let mut running = self.spawn(workload);
+        running.await_stdout("ready");
+        running
     }
 
     /// Returns once the probes are live.
@@ -116,8 +128,7 @@ impl Scene {
         let finished = match start {
             Start::Launched => self.run(&[&[TRACER, "run"], options, &["--"], workload].concat()),
             Start::Attached => {
-                let mut running = self.spawn(workload);
-                running.await_stdout("ready");
+                let running = self.ready(workload);
                 let tracer = self.attach(running.pid(), options);
                 let finished = running.finish();
                 tracer.finish().success();
@@ -161,6 +172,26 @@ impl Scene {
             .map(|it| serde_json::from_str(it).unwrap())
             .collect()
     }
+}
+
+/// Waits for something that gives no sign of its own.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + child::PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never came to hold");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// An example of the workspace, which `cargo test --workspace` builds.
+pub fn rust_example(name: &str) -> String {
+    let path = Path::new(TRACER).with_file_name("examples").join(name);
+    assert!(
+        path.exists(),
+        "{name} is not built: use `cargo test --workspace`"
+    );
+    path.to_str().unwrap().to_owned()
 }
 
 pub fn repository() -> &'static Path {

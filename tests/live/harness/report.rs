@@ -32,6 +32,27 @@ impl Report {
             .sum()
     }
 
+    /// How many whole spans, and how many instants, each name has.
+    pub fn counts(&self) -> Value {
+        let spans = self.rows("latency").filter(|it| it["metric"] == "span");
+        let rows = spans
+            .chain(self.rows("instants"))
+            .filter(|it| it["count"] != 0);
+        rows.map(|it| (it["name"].as_str().unwrap(), it["count"].clone()))
+            .collect()
+    }
+
+    /// How many intervals were left out of the histograms, for whatever reason.
+    pub fn set_aside(&self) -> u64 {
+        let reasons = self["set_aside"].as_object().unwrap();
+        reasons.values().map(|it| it.as_u64().unwrap()).sum()
+    }
+
+    /// The plan of each binary in each process.
+    pub fn probes(&self) -> &[Value] {
+        self["traces"][0]["probes"].as_array().unwrap()
+    }
+
     /// The `name` of each worker or node.
     pub fn names(&self, list: &str) -> Vec<&str> {
         self.rows(list)
