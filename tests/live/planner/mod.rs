@@ -170,3 +170,21 @@ fn compiled_functions_give_the_same_answers_moved_or_not() {
         }
     });
 }
+
+#[test]
+fn assembly_functions_give_the_same_answers_moved_or_not() {
+    let scene = scene!();
+    for seed in seeds(4) {
+        println!("seed {seed}");
+        let mut random = Random(seed);
+        let source: Vec<_> = (0..300)
+            .map(|n| assembly::function(&mut random, n))
+            .collect();
+        std::fs::write(scene.path("functions.s"), assembly::file(&source)).unwrap();
+        let link = ["-pie", "-no-pie"][seed as usize % 2];
+        scene.shell(&format!(
+            "cc -O2 {link} functions.s $WORKLOADS/generated.c -o generated"
+        ));
+        compare(&scene, &mut random, &source);
+    }
+}

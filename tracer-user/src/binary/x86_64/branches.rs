@@ -26,6 +26,7 @@ impl Branches {
         starts.sort_unstable();
         starts.dedup();
 
+        let is_fixed = binary.has_fixed_addresses();
         let mut entries = starts.clone();
         entries.extend(binary.relocations().pointer_targets());
         let mut references = Vec::new();
@@ -35,6 +36,9 @@ impl Branches {
                     .instructions(stretch.start)
                     .take_while(|it| it.ip() < stretch.end)
                 {
+                    if is_fixed {
+                        entries.extend(binary.addresses_in(it));
+                    }
                     let target = match it.op0_kind() {
                         OpKind::NearBranch64 => it.near_branch_target(),
                         _ if it.is_ip_rel_memory_operand() => it.ip_rel_memory_address(),
@@ -49,6 +53,9 @@ impl Branches {
                 }
             }
         }
+        entries.sort_unstable();
+        entries.dedup();
+        entries.extend(binary.entries_from_data(&entries));
         entries.sort_unstable();
         entries.dedup();
         references.sort_unstable();

@@ -5,6 +5,7 @@ mod body;
 mod branches;
 mod machine;
 mod placement;
+mod pointers;
 #[cfg(test)]
 pub mod testing;
 
