@@ -26,6 +26,7 @@ fn every_operand_form_and_argument_has_its_exact_value() {
         "--usdt=test:*",
         "--call=many(i8, u16, i32, i64, str, u64, i32, str, f64, i64)",
         "--call=named(str)",
+        "--call=overwrites(str)",
     ];
     scene!("clang", "ld.lld", SDT).for_each_build(|scene, _| {
         scene.shell(

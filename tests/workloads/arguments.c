@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/sdt.h>
 
+#include "assembly.h"
 #include "workload.h"
 
 #define SEMAPHORE(name) volatile unsigned short test_##name##_semaphore __attribute__((section(".probes")))
@@ -22,6 +23,9 @@ TRACED void many(int8_t a, uint16_t b, int c, long d, const char *e, unsigned lo
 {
     sink = a + b + c + d + *e + f + g + *h + (long)in_register + i;
 }
+
+/* Its first act changes its argument. */
+ASSEMBLY(overwrites, "mov byte ptr [rdi+1], 0; push rbx; pop rbx; ret");
 
 TRACED void named(const char *name) { sink = (long)name; }
 
@@ -63,10 +67,12 @@ int main(int argc, char **argv)
     await_tracer();
     many(-1, 65535, -3, -4000000000, "five", -1ul, -7, "eight", 9.5, 10);
     named(untouched);
+    overwrites((long)(char[]){"whole"});
     inlined(1), inlined(2), inlined(3);
     STAP_PROBE4(test, typed, (short)(sink * 0 - 5), (unsigned char)200, table[argc], 1ul << 40);
     operand_forms();
     puts("{\"many\":[[-1,65535,-3,-4000000000,\"five\",18446744073709551615,-7,\"eight\",null,10]],"
+         "\"overwrites\":[[\"whole\"]],"
          "\"test:inlined\":[[1],[2],[3]],\"test:typed\":[[-5,200,-2,1099511627776]],\"test:none\":[[]],"
          "\"test:registers\":[[18446744073709551614,-2,253,-4,-5,250,1.5,2.5]],"
          "\"test:memory\":[[4294967295,4294967295,-3,-4,-99,2.5,-1,-11,-77]],"

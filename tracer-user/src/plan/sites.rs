@@ -11,7 +11,7 @@ use super::wishes::{Wish, Wishes};
 use super::{Action, Finding, Location, Operand, Plan, Planner, Reading, Role, Site};
 use crate::binary::Binary;
 use crate::binary::x86_64::{self, Cost, Placement};
-use crate::expr::{Atom, Compiler, Expr};
+use crate::expr::{Atom, Compiler, Expr, Int};
 use crate::profile::Use;
 
 pub fn lay_out(
@@ -120,15 +120,20 @@ pub fn compile(address: u64, actions: &[Action]) -> Result<Reading, String> {
     })
 }
 
+/// What a move must leave readable: each operand, and after them the characters of each string.
 fn operands(actions: &[Action]) -> Vec<Expr> {
-    let mut all = Vec::new();
+    let (mut all, mut characters) = (Vec::new(), Vec::new());
     for action in actions {
-        let Ok(_) = action.try_map::<_, Infallible>(&mut |expr, _| {
+        let Ok(_) = action.try_map::<_, Infallible>(&mut |expr, usage| {
             all.push(expr.clone());
+            if usage != Use::Number {
+                let anywhere = expr.clone() + Atom::Opaque(0).into();
+                characters.push(anywhere.load(Int::unsigned(1)));
+            }
             Ok(())
         });
     }
-    all
+    [all, characters].concat()
 }
 
 /// Puts back, as they are at their new place, the values that [`operands`] listed.
