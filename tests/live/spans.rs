@@ -63,3 +63,15 @@ fn a_dry_run_shows_that_probes_move_only_when_they_may() {
         assert!(plan.success().stdout.contains(instruction));
     }
 }
+
+#[test]
+fn a_tail_call_of_a_function_that_is_only_counted_keeps_the_span() {
+    let scene = scene!();
+    build_instructions(&scene);
+    let options = ["--span", "jump_to_loop", "--call", "loops"];
+    let (truth, report) = scene.trace(Start::Launched, &options, &["./instructions", "jumps"]);
+    assert_eq!(
+        report.counts(),
+        json!({"jump_to_loop": truth["each"], "loops": truth["each"]})
+    );
+}

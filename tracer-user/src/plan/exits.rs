@@ -100,6 +100,14 @@ pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location,
     }
     wishes.entries.retain(|_, wish| !wish.actions.is_empty());
 
+    // Without notice of a jump there, an `Enter` takes the jumper for unwound.
+    let may_enter = |target: &Location| {
+        let is_enter = |it: &Action| matches!(it.role, Role::Enter { .. });
+        wishes
+            .entries
+            .get(target)
+            .is_some_and(|it| it.actions.iter().any(is_enter))
+    };
     // A table in one piece may lead into the middle of the next.
     let after_computed_jump: BTreeSet<_> = (walk.pieces.values())
         .filter(|it| it.body.has_computed_jump())
@@ -128,12 +136,8 @@ pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location,
             );
         }
         for (jump, targets) in &piece.jumps {
-            if targets.iter().any(|it| {
-                wishes
-                    .entries
-                    .get(it)
-                    .is_some_and(|wish| wish.awaits_return())
-            }) && let Some(leave) = on_jump(Role::TailCall, jump)
+            if targets.iter().any(may_enter)
+                && let Some(leave) = on_jump(Role::TailCall, jump)
             {
                 leaves.entry((start.0, jump.ip())).or_insert(leave);
             }
