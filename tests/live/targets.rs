@@ -226,3 +226,17 @@ fn new_threads_are_seen_and_a_second_copy_is_not() {
         }
     });
 }
+
+#[test]
+fn a_late_library_may_tail_call_a_function_that_is_probed_already() {
+    let scene = scene!();
+    scene.shell(&BUILD_LOADER.replace("$CC", "cc -O2"));
+    let options = [&PLUGIN[..], &["--span", "strtol"]].concat();
+    let (mut truth, report) = scene.trace(
+        Start::Launched,
+        &options,
+        &["./loader", "late", "./plugin.so"],
+    );
+    truth["strtol"] = truth["plugin_parse"].clone();
+    assert_eq!(report.counts(), truth);
+}

@@ -40,8 +40,13 @@ struct Walk<'a> {
     pieces: BTreeMap<Location, Piece>,
 }
 
-/// Also gives each entry that needs one its `Enter` action.
-pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location, Leave> {
+/// Also gives each entry that needs one its `Enter` action. The first `planned` binaries have
+/// their probes already.
+pub fn find(
+    binaries: &[Arc<Binary>],
+    planned: usize,
+    wishes: &mut Wishes,
+) -> BTreeMap<Location, Leave> {
     let mut walk = Walk {
         binaries,
         pieces: BTreeMap::new(),
@@ -103,10 +108,11 @@ pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location,
     // Without notice of a jump there, an `Enter` takes the jumper for unwound.
     let may_enter = |target: &Location| {
         let is_enter = |it: &Action| matches!(it.role, Role::Enter { .. });
-        wishes
-            .entries
-            .get(target)
-            .is_some_and(|it| it.actions.iter().any(is_enter))
+        target.0 < planned
+            || wishes
+                .entries
+                .get(target)
+                .is_some_and(|it| it.actions.iter().any(is_enter))
     };
     // A table in one piece may lead into the middle of the next.
     let after_computed_jump: BTreeSet<_> = (walk.pieces.values())

@@ -104,7 +104,7 @@ impl Planner {
         for (index, binary) in binaries.iter().enumerate().skip(binaries.len() - fresh) {
             wishes.gather(&self.profiles, index, binary);
         }
-        let exits = exits::find(binaries, &mut wishes);
+        let exits = exits::find(binaries, binaries.len() - fresh, &mut wishes);
         sites::lay_out(self, binaries, wishes, exits)
     }
 }
