@@ -75,3 +75,15 @@ fn a_tail_call_of_a_function_that_is_only_counted_keeps_the_span() {
         json!({"jump_to_loop": truth["each"], "loops": truth["each"]})
     );
 }
+
+#[test]
+fn a_function_may_run_on_into_the_next() {
+    let scene = scene!();
+    build_instructions(&scene);
+    let (truth, report) = scene.trace(
+        Start::Launched,
+        &["--span", "falls"],
+        &["./instructions", "jumps"],
+    );
+    assert_eq!(report.counts(), json!({"falls": truth["each"]}));
+}

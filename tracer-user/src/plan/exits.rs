@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use iced_x86::Instruction;
+use iced_x86::{FlowControl, Instruction, Mnemonic};
 
 use super::wishes::{Wishes, awaits_return};
 use super::{Action, Finding, Location, Role};
@@ -221,7 +221,22 @@ impl Walk<'_> {
                 }
             }
         }
+        piece.successors.extend(self.run_on(index, &body));
         Ok(piece)
+    }
+
+    /// The function into which one written in assembly runs on, with no jump.
+    fn run_on(&self, index: usize, body: &Body) -> Option<Location> {
+        let is_padding = |it: &Instruction| it.mnemonic() == Mnemonic::Nop;
+        let last = body.instructions.iter().rfind(|it| !is_padding(it))?;
+        let goes_on = matches!(
+            last.flow_control(),
+            FlowControl::Next | FlowControl::ConditionalBranch
+        );
+        let next = self.binaries[index]
+            .instructions(body.range.end)
+            .find(|it| !is_padding(it));
+        self.start_of((index, next.filter(|_| goes_on)?.ip())).ok()
     }
 
     /// Empty if unknown. Probes in a definition that the loader did not choose pair with nothing.
