@@ -87,3 +87,20 @@ fn a_function_may_run_on_into_the_next() {
     );
     assert_eq!(report.counts(), json!({"falls": truth["each"]}));
 }
+
+#[test]
+fn a_signal_between_a_jump_and_its_target_adds_no_call() {
+    let scene = scene!();
+    build_instructions(&scene);
+    let options = [
+        "--span",
+        "jump_to_loop",
+        "--span",
+        "loops",
+        "--span",
+        "in_handler",
+    ];
+    let (truth, report) = scene.trace(Start::Launched, &options, &["./instructions", "signals"]);
+    let counts = json!({"jump_to_loop": truth["each"], "loops": truth["each"], "in_handler": truth["handled"]});
+    assert_eq!((report.counts(), report.set_aside()), (counts, 0));
+}

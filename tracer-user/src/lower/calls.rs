@@ -15,6 +15,9 @@ use crate::profile::Field;
 /// Calls this close are taken to be on one stack: a fiber's stack is larger.
 const SAME_STACK: u64 = 8 << 10;
 
+/// Bounds the jumps that a thread has taken and whose targets were never seen.
+const MAX_JUMPS: usize = 64;
+
 #[derive(Default)]
 pub struct Calls {
     /// By stack address. There are several where one function has tail-called the next.
@@ -24,10 +27,25 @@ pub struct Calls {
 
 #[derive(Default)]
 struct Thread {
-    /// The jump to an entry that it has just taken, and at which stack address.
-    jump: Option<(Role, u64)>,
+    /// The jump to an entry that it has just taken, and at which stack address. There are several
+    /// when a signal's handler runs between a jump and its target.
+    jumps: Vec<(Role, u64)>,
     /// The stack addresses of its open calls, falling.
     depths: Vec<u64>,
+}
+
+impl Thread {
+    /// The jump that was taken at `depth`. Those further down the same stack are over as well.
+    fn take_jump(&mut self, depth: u64) -> Option<Role> {
+        let jump = self
+            .jumps
+            .iter()
+            .find(|(_, at)| *at == depth)
+            .map(|(role, _)| *role);
+        self.jumps
+            .retain(|(_, at)| depth.wrapping_sub(*at) > SAME_STACK);
+        jump
+    }
 }
 
 pub struct Call {
@@ -61,16 +79,20 @@ impl Call {
 
 impl Calls {
     pub fn note_jump(&mut self, frame: Values<'_>) {
-        self.threads.entry(frame.hit.tid).or_default().jump =
-            Some((frame.action.role, stack(frame)));
+        let thread = self.threads.entry(frame.hit.tid).or_default();
+        thread.take_jump(stack(frame));
+        if thread.jumps.len() == MAX_JUMPS {
+            thread.jumps.remove(0);
+        }
+        thread.jumps.push((frame.action.role, stack(frame)));
     }
 
     /// A function's first instruction was reached. Returns `None` if that is no new call, and else
     /// the earlier calls, innermost first, that must have been unwound.
     pub fn arrive(&mut self, frame: Values<'_>) -> Option<Vec<Call>> {
-        let jump = self.threads.entry(frame.hit.tid).or_default().jump.take();
-        match jump.filter(|(_, at)| *at == stack(frame)) {
-            Some((Role::LoopBack, _)) => None,
+        let thread = self.threads.entry(frame.hit.tid).or_default();
+        match thread.take_jump(stack(frame)) {
+            Some(Role::LoopBack) => None,
             Some(_) => Some(Vec::new()),
             None => {
                 let mut unwound = self.take_deeper(frame);
@@ -93,7 +115,7 @@ impl Calls {
     /// Those on another stack may be a fiber's, and may still return.
     pub fn take_deeper(&mut self, frame: Values<'_>) -> Vec<Call> {
         let thread = self.threads.entry(frame.hit.tid).or_default();
-        thread.jump = None;
+        thread.take_jump(stack(frame));
         let (mut above, mut unwound) = (stack(frame), Vec::new());
         let shallower = thread.depths.partition_point(|it| *it > above);
         for depth in thread
