@@ -124,3 +124,15 @@ fn trace_many(functions: usize, descriptors: &str, options: &[&str]) -> Option<F
 fn two_thousand_functions_attach_under_a_limit_of_1024_descriptors() {
     trace_many(2000, "--nofile=1024:", &["--span=many_*"]);
 }
+
+#[test]
+fn two_patterns_for_one_function_count_it_once() {
+    let scene = scene!();
+    scene.shell("cc -pthread $WORKLOADS/calls.c -o calls");
+    let (truth, report) = scene.trace(
+        Start::Launched,
+        &["--span=work", "--span=calls:wor?"],
+        &["./calls"],
+    );
+    assert_eq!(report.counts(), truth);
+}

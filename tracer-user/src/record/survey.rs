@@ -34,6 +34,7 @@ pub struct Survey {
     cache: BinaryCache,
     /// Those of every process.
     binaries: Vec<Arc<Binary>>,
+    found: BTreeSet<Origin>,
     placed: BTreeSet<Origin>,
     refusals: BTreeMap<Origin, String>,
 }
@@ -64,6 +65,7 @@ impl Survey {
             demands,
             cache: BinaryCache::default(),
             binaries: Vec::new(),
+            found: BTreeSet::new(),
             placed: BTreeSet::new(),
             refusals: BTreeMap::new(),
         }
@@ -180,7 +182,9 @@ impl Survey {
     }
 
     fn is_met(&self, demand: Demand) -> bool {
-        self.placed.iter().any(|it| demand.covers(*it))
+        // A probe that only repeats another is found, but has no site of its own.
+        let is_repeat = matches!(demand, Demand::Probe(it) if self.found.contains(&it) && !self.refusals.contains_key(&it));
+        is_repeat || self.placed.iter().any(|it| demand.covers(*it))
     }
 
     fn note(&mut self, subject: &mut Subject, finding: Finding) {
@@ -188,6 +192,9 @@ impl Survey {
             self.refusals
                 .entry(*origin)
                 .or_insert_with(|| reason.clone());
+        }
+        if let Finding::Found(origin) = finding {
+            self.found.insert(origin);
         }
         subject.findings.add(finding);
     }
