@@ -87,3 +87,16 @@ fn python_reports_its_functions_by_name() {
         assert_eq!(truth, counted.count());
     }
 }
+
+#[test]
+fn the_note_of_a_discarded_function_is_no_probe() {
+    let scene = scene!("ld.lld", SDT);
+    scene.shell("cc -O2 -ffunction-sections -fuse-ld=lld -Wl,--gc-sections,-u,table,-u,local $WORKLOADS/arguments.c -o arguments");
+    let (truth, report) = scene.trace(
+        Start::Launched,
+        &["--usdt=test:inlined", "--usdt=test:*d"],
+        &["./arguments"],
+    );
+    assert_eq!(arguments(&scene)["test:inlined"], truth["test:inlined"]);
+    assert_eq!(report.reason("USDT probe `test:*d`"), "");
+}

@@ -151,8 +151,12 @@ impl Binary {
     }
 
     pub fn usdt_notes(&self) -> &[usdt::Note] {
-        self.usdt_notes
-            .get_or_init(|| usdt::read_notes(&self.elf()))
+        self.usdt_notes.get_or_init(|| {
+            let mut notes = usdt::read_notes(&self.elf());
+            // A linker that discards a function may keep its notes, which then point anywhere.
+            notes.retain(|it| self.is_code(it.address) && self.is_nop(it.address));
+            notes
+        })
     }
 
     pub fn relocations(&self) -> &Relocations {

@@ -115,6 +115,11 @@ impl Binary {
             .filter(|it| !it.is_invalid())
     }
 
+    pub fn is_nop(&self, address: u64) -> bool {
+        self.instruction_at(address)
+            .is_some_and(|it| it.mnemonic() == Mnemonic::Nop)
+    }
+
     pub fn disassemble(&self, address: u64) -> String {
         let mut formatter = IntelFormatter::new();
         let options = formatter.options_mut();
