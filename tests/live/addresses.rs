@@ -136,3 +136,15 @@ fn two_patterns_for_one_function_count_it_once() {
     );
     assert_eq!(report.counts(), truth);
 }
+
+#[test]
+fn perf_events_may_outnumber_the_descriptors_and_their_removal_is_announced() {
+    if let Some(run) = trace_many(
+        100,
+        "--nofile=64:",
+        &["--attach-method=perf", "--call=many_*"],
+    ) {
+        let after_the_file = run.stderr.split_once("wrote 100 events").unwrap().1;
+        assert!(after_the_file.contains("removing"), "{run:?}");
+    }
+}

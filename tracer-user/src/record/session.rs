@@ -26,6 +26,9 @@ use crate::terminal;
 const TICK: Duration = Duration::from_millis(50);
 const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
 
+/// This many links take seconds to close.
+const SLOW_REMOVAL: usize = 100;
+
 pub struct Session {
     pub survey: Survey,
     tracees: BTreeMap<u32, Tracee>,
@@ -296,6 +299,9 @@ impl Session {
                 .values_mut()
                 .flat_map(|it| it.retire_probes(u64::MAX)),
         );
+        if links.len() >= SLOW_REMOVAL {
+            terminal::say("removing this many probes takes the kernel a while");
+        }
         let removal = std::thread::spawn(move || {
             kernel::close_all(links);
             self.closers.into_iter().for_each(|it| drop(it.join()));
