@@ -73,7 +73,10 @@ fn one_refused_site_leaves_the_other_nine() {
                 "ten",
             ]);
             let truth = run
-                .failure(0, &["kernel refuses", "lock inc", "ten_6"])
+                .failure(
+                    0,
+                    &["kernel refuses", "cannot step over", "lock inc", "ten_6"],
+                )
                 .last_json();
             let nine = (0..10)
                 .filter(|it| *it != 6)

@@ -66,7 +66,9 @@ impl Program {
                     let (left, right) = batch.split_at(batch.len() / 2);
                     batches.extend([(first, left), (first + left.len(), right)]);
                 }
-                Err(error) if is_about_an_instruction(&error) => refused.push((first, error)),
+                Err(error) if is_about_an_instruction(&error) => {
+                    refused.push((first, in_words(error)))
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -74,9 +76,18 @@ impl Program {
     }
 }
 
+/// The kernel's internal `ENOTSUPP`, which leaks out of the uprobe code.
+const NOT_SUPPORTED: i32 = 524;
+
+/// The C library has no words for [`NOT_SUPPORTED`].
+fn in_words(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(NOT_SUPPORTED) => io::Error::other("it cannot step over such an instruction"),
+        _ => error,
+    }
+}
+
 fn is_about_an_instruction(error: &io::Error) -> bool {
-    /// The kernel's internal `ENOTSUPP`, which leaks out of the uprobe code.
-    const NOT_SUPPORTED: i32 = 524;
     matches!(
         error.raw_os_error(),
         Some(NOT_SUPPORTED | libc::EOPNOTSUPP | libc::EINVAL | libc::ENOEXEC)
