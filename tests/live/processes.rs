@@ -95,3 +95,13 @@ fn each_rank_can_write_its_own_file() {
         assert_eq!(scene.report().counts(), json!({"work": 100}));
     }
 }
+
+#[test]
+fn the_tracer_is_never_taken_for_its_command() {
+    let scene = scene!();
+    build(&scene);
+    // A search along a long path keeps the command from beginning at once.
+    let path = format!("PATH={}.", "/x:".repeat(30_000));
+    let run = scene.run(&["env", &path, TRACER, "run", "--span", "wrok", "calls"]);
+    assert_eq!(run.failure(125, &["searched: calls"]).stdout, "");
+}

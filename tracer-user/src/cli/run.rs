@@ -120,7 +120,9 @@ impl Launched {
             }))? {
                 return Ok("signal");
             }
-            if let Some(reason) = session.tick(|pid| self.follower.is_watching(pid))? {
+            // Until it has begun, the command is a copy of the tracer.
+            let is_held = |pid| !self.has_begun || self.follower.is_watching(pid);
+            if let Some(reason) = session.tick(is_held)? {
                 return Ok(reason);
             }
             if !session.has_started()
