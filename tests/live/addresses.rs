@@ -140,6 +140,7 @@ fn two_patterns_for_one_function_count_it_once() {
     assert_eq!(report.counts(), truth);
 }
 
+/// Fewer, because the kernel removes them one at a time, and no other test can attach meanwhile.
 #[test]
 fn perf_events_may_outnumber_the_descriptors_and_their_removal_is_announced() {
     if let Some(run) = trace_many(

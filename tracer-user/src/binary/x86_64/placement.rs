@@ -54,11 +54,13 @@ pub fn place_entry(
     {
         return Ok(moved);
     }
-    if !is_five_byte_nop(&first) {
+    let Some(hazard) = hazard(binary, &first) else {
         return Ok(Placement::unmoved(address, wanted));
-    }
-    move_forward(binary, address, wanted, |it| !is_five_byte_nop(it))
-        .ok_or_else(|| "it is on a 5-byte nop, where a probe can corrupt the stack".to_owned())
+    };
+    move_forward(binary, address, wanted, |it| {
+        self::hazard(binary, it).is_none()
+    })
+    .ok_or_else(|| format!("it is on {hazard}"))
 }
 
 /// Places a probe for the `ret` at `address` on or before it.
@@ -223,9 +225,22 @@ fn is_brief(instruction: &Instruction) -> bool {
             || instruction.is_privileged())
 }
 
-/// Kernels 6.18 to 7.2 turn a probe on one into a call, which overwrites the red zone.
-fn is_five_byte_nop(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == Mnemonic::Nop && instruction.len() == 5
+/// What `instruction` is, if a probe on it could harm the program.
+fn hazard(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
+    // Kernels 6.18 to 7.2 turn a probe on one into a call, which overwrites the red zone.
+    if instruction.mnemonic() == Mnemonic::Nop && instruction.len() == 5 {
+        return Some("a 5-byte nop, where a probe can corrupt the stack");
+    }
+    // Older kernels look at the opcode and not at a VEX or EVEX prefix. They skip an instruction
+    // that has the opcode of a jump, and lose their way after one that has that of a return.
+    let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64 | 0x65 | 0x67);
+    let bytes = binary.bytes_from(instruction.ip());
+    let opcode = match bytes[bytes.iter().take_while(is_prefix).count()..] {
+        [0xc5, _, opcode, ..] | [0xc4, _, _, opcode, ..] | [0x62, _, _, _, opcode, ..] => opcode,
+        _ => return None,
+    };
+    matches!(opcode, 0x70..=0x7f | 0x90 | 0x9a | 0x9d | 0xc2 | 0xc3 | 0xca | 0xcb | 0xe8..=0xeb)
+        .then_some("a vector instruction that some kernels take for a branch")
 }
 
 #[cfg(test)]

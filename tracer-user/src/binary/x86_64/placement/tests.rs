@@ -123,6 +123,25 @@ fn no_probe_lands_on_a_five_byte_nop() {
 }
 
 #[test]
+fn no_probe_lands_on_a_vector_instruction_with_the_opcode_of_a_branch() {
+    for code in [
+        "vmovq rax, xmm0",
+        "vzeroupper",
+        "vpor xmm1, xmm0, xmm0",
+        "vcmpeqps xmm1, xmm1, xmm1",
+    ] {
+        assert_eq!(entry(&format!("{code}; ret"), argument(0)).0, "ret");
+    }
+    assert!(
+        entry("vmulsd xmm0, xmm0, xmm0; ret", argument(0))
+            .0
+            .starts_with("vmulsd")
+    );
+    let (binary, address) = function("vpbroadcastb ymm16, esi; ret");
+    assert!(place_entry(&binary, address, &[], true).is_err());
+}
+
+#[test]
 fn an_exit_predicts_the_stack_pointer_and_the_result() {
     let (site, placed) = exit(
         "push rbp; mov rbp, rsp; call rax; nop; leave; ret",
