@@ -144,11 +144,11 @@ fn two_patterns_for_one_function_count_it_once() {
 #[test]
 fn perf_events_may_outnumber_the_descriptors_and_their_removal_is_announced() {
     if let Some(run) = trace_many(
-        100,
-        "--nofile=64:",
+        50,
+        "--nofile=32:",
         &["--attach-method=perf", "--call=many_*"],
     ) {
-        let after_the_file = run.stderr.split_once("wrote 100 events").unwrap().1;
+        let after_the_file = run.stderr.split_once("wrote 50 events").unwrap().1;
         assert!(after_the_file.contains("removing"), "{run:?}");
     }
 }

@@ -26,8 +26,8 @@ use crate::terminal;
 const TICK: Duration = Duration::from_millis(50);
 const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
 
-/// This many links take seconds to close.
-const SLOW_REMOVAL: usize = 100;
+/// This many perf events take seconds to close.
+const SLOW_REMOVAL: u32 = 50;
 
 pub struct Session {
     pub survey: Survey,
@@ -299,7 +299,7 @@ impl Session {
                 .values_mut()
                 .flat_map(|it| it.retire_probes(u64::MAX)),
         );
-        if links.len() >= SLOW_REMOVAL {
+        if self.attacher.method == Method::Perf && self.attacher.last_site >= SLOW_REMOVAL {
             terminal::say("removing this many probes takes the kernel a while");
         }
         let removal = std::thread::spawn(move || {
