@@ -21,7 +21,7 @@ fn round(round: i64) -> Vec<Value> {
         ["task_end", [first]],
         ["task_done", [first]],
         ["tag_done", [7]],
-        ["span_begin", [first, "fetch", "fetch"]],
+        ["span_begin", [first, "fetch"]],
         ["copy", [0, 1, 100, null]],
         ["copy", [1, 0, 1u64 << 40, 5]],
         ["copy_end", [5]],
@@ -29,9 +29,9 @@ fn round(round: i64) -> Vec<Value> {
         ["message", [0, 1, 30, null]],
         ["message", [1, 0, 40, 6]],
         ["message_receive", [6]],
-        ["span_begin", [second, "user", "round"]],
+        ["span_begin", [second, "user"]],
         ["instant", [-round]],
-        ["counter", ["depth", round]],
+        ["counter", [round]],
         ["span_end", [second]],
     ]);
     serde_json::from_value(events).unwrap()
@@ -48,7 +48,11 @@ fn assert_every_mark_is_seen(scene: &Scene, program: &str) {
         seen,
         Vec::from_iter((0..truth["rounds"].as_i64().unwrap()).flat_map(round))
     );
-    assert_eq!(report["instants"][0]["name"], "checkpoint");
+    assert_eq!(
+        report.counts(),
+        json!({"fetch": 10, "round": 10, "checkpoint": 10})
+    );
+    assert_eq!(report.names("counters"), ["depth"]);
     assert_eq!(report.names("nodes"), ["host", "GPU 2"]);
     let columns = ["name", "node", "cpu"];
     let workers = json!([{"name": "CPU 4", "node": 1, "cpu": 3}, {"name": "other"}]);
