@@ -67,7 +67,7 @@ impl Program {
                     batches.extend([(first, left), (first + left.len(), right)]);
                 }
                 Err(error) if is_about_an_instruction(&error) => {
-                    refused.push((first, in_words(error)))
+                    refused.push((first, in_words(error)));
                 }
                 Err(error) => return Err(error.into()),
             }

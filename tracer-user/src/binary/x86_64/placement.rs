@@ -235,9 +235,10 @@ fn hazard(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
     // that has the opcode of a jump, and lose their way after one that has that of a return.
     let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64 | 0x65 | 0x67);
     let bytes = binary.bytes_from(instruction.ip());
-    let opcode = match bytes[bytes.iter().take_while(is_prefix).count()..] {
-        [0xc5, _, opcode, ..] | [0xc4, _, _, opcode, ..] | [0x62, _, _, _, opcode, ..] => opcode,
-        _ => return None,
+    let bytes = &bytes[bytes.iter().take_while(is_prefix).count()..];
+    let ([0xc5, _, opcode, ..] | [0xc4, _, _, opcode, ..] | [0x62, _, _, _, opcode, ..]) = bytes
+    else {
+        return None;
     };
     matches!(opcode, 0x70..=0x7f | 0x90 | 0x9a | 0x9d | 0xc2 | 0xc3 | 0xca | 0xcb | 0xe8..=0xeb)
         .then_some("a vector instruction that some kernels take for a branch")
