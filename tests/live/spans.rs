@@ -104,3 +104,19 @@ fn a_signal_between_a_jump_and_its_target_adds_no_call() {
     let counts = json!({"jump_to_loop": truth["each"], "loops": truth["each"], "in_handler": truth["handled"]});
     assert_eq!((report.counts(), report.set_aside()), (counts, 0));
 }
+
+#[test]
+fn a_jump_through_a_pointer_to_the_function_itself_is_a_new_call() {
+    let scene = scene!();
+    build_instructions(&scene);
+    let (truth, report) = scene.trace(
+        Start::Launched,
+        &["--span", "dispatches"],
+        &["./instructions", "jumps"],
+    );
+    let calls = 3 * truth["each"].as_u64().unwrap();
+    assert_eq!(
+        (report.counts(), report.set_aside()),
+        (json!({"dispatches": calls}), 0)
+    );
+}

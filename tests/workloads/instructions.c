@@ -31,6 +31,8 @@ ASSEMBLY(vector_compare, "vcmpeqps xmm1, xmm1, xmm1; movq rax, xmm1; and rax, rd
 
 ASSEMBLY(jump_to_loop, "mov esi, 50; jmp loops");
 ASSEMBLY(loops, "dec esi; jnz loops; mov rax, rdi; ret");
+ASSEMBLY(jump_to_dispatch, "mov esi, 3; lea rdx, [rip+dispatches]; jmp rdx");
+ASSEMBLY(dispatches, "dec esi; jz 1f; jmp rdx; 1: mov rax, rdi; ret");
 ASSEMBLY(falls, "add rdi, 1");
 ASSEMBLY(fallen_into, "lea rax, [rdi-1]; ret");
 ASSEMBLY(in_handler, "mov rax, rdi; ret");
@@ -58,7 +60,7 @@ int main(int argc, char **argv)
     if (!strcmp(argv[argc - 1], "vector"))
         call(loads_move), call(loads_or), call(loads_compare);
     if (!strcmp(argv[argc - 1], "jumps"))
-        call(jump_to_loop), call(falls);
+        call(jump_to_loop), call(jump_to_dispatch), call(falls);
     if (!strcmp(argv[argc - 1], "signals")) {
         signal(SIGALRM, handle);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);

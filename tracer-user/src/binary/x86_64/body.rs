@@ -99,9 +99,10 @@ impl Body {
                     return None;
                 }
                 // Outside the range, the target's distances from both ends have the same sign.
+                // A pointer to the first instruction makes a new call, so that counts as outside.
                 let target = Machine::mid_function().operand(it, 0)?;
                 let sign = |end| (target.clone() - crate::expr::Expr::address(end)).and(1 << 63);
-                let value = sign(self.range.start) + sign(self.range.end);
+                let value = sign(self.range.start + 1) + sign(self.range.end);
                 Some(Exit::Computed(Condition {
                     value,
                     wants_zero: true,
