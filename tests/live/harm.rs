@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, BOTH_STARTS, Start};
+use crate::harness::{BOTH_METHODS, BOTH_STARTS, Start, TRACER};
 use crate::spans::build_instructions;
 use crate::targets::{BUILD_CALLS, WORK};
 
@@ -48,6 +48,8 @@ fn a_go_program_survives_and_each_call_is_accounted_for() {
         .count() as u64;
     assert_eq!(truth["calls"], begun);
     assert_eq!(report.measured("span") + report.set_aside(), begun);
+    let typed = scene.run(&[TRACER, "run", "--call", "main.descend(i64)", "./goroutines"]);
+    typed.failure(125, &["is Go, whose arguments cannot be read"]);
 }
 
 #[test]

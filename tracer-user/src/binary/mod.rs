@@ -146,6 +146,11 @@ impl Binary {
         build_id(&self.elf())
     }
 
+    /// Go passes arguments in registers of its own. Its names, unlike those of C, have a package.
+    pub fn is_go_function(&self, symbol: &Symbol) -> bool {
+        symbol.name().stem.contains('.') && section(&self.elf(), ".go.buildinfo").is_some()
+    }
+
     pub fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(self))
     }

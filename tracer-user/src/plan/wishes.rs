@@ -163,6 +163,10 @@ impl Search<'_> {
                     "`{}` is a copy of `{label}` whose arguments the compiler rearranged: name it in full to probe it as it is",
                     symbol.linker_name
                 ))
+            } else if reads_arguments && self.binder.binary.is_go_function(symbol) {
+                Err(format!(
+                    "`{label}` is Go, whose arguments cannot be read: name it without any"
+                ))
             } else {
                 self.action(&label, &|n| Ok(x86_64::argument(n)))
             };
