@@ -6,10 +6,20 @@
 #[macro_use]
 mod harness;
 
+mod addresses;
+mod arguments;
 mod charm;
 mod errors;
+mod harm;
 mod lifecycle;
 mod openmp;
+mod planner;
+mod processes;
+mod profiles;
+mod sdk;
+mod spans;
 mod starpu;
 mod starpu_full;
+mod symbols;
+mod targets;
 mod tbb;

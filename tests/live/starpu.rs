@@ -215,3 +215,35 @@ fn a_dry_run_shows_only_cheap_sites_and_runs_nothing() {
     );
     assert!(!scene.path("tracer.trace").exists());
 }
+
+#[test]
+#[ignore = "needs a StarPU that has FxT: scripts/test-other-builds runs it"]
+fn fxt_in_the_same_run_agrees() {
+    let mut scene = scene!(HEADERS, OPENCL);
+    prepare(&mut scene);
+    let prefix = format!("STARPU_FXT_PREFIX={}", scene.path("").display());
+    scene.set(&["STARPU_FXT_TRACE=1", &prefix, "STARPU_SCHED=lws"]);
+    for (mode, subject, columns) in [
+        ("fan", "steals", ["thief", "victim", "count"]),
+        ("bounce", "copies", ["src", "dst", "bytes"]),
+    ] {
+        if mode == "bounce" {
+            use_three_nodes(&mut scene);
+        }
+        let (_, ours) = scene.trace(Start::Launched, &[], &["./starpu", mode]);
+        scene.shell("mv prof_file_* tracer.trace");
+        let theirs = scene.report();
+        assert_eq!(ours["tasks"], theirs["tasks"]);
+        for worker in 0..3 {
+            assert_eq!(
+                ours["workers"][worker]["tasks"],
+                theirs["workers"][worker]["tasks"]
+            );
+        }
+        assert_eq!(
+            cells(&ours[subject]["matrix"], &columns),
+            cells(&theirs[subject]["matrix"], &columns)
+        );
+        assert!(!cells(&ours[subject]["matrix"], &columns).is_empty());
+    }
+}

@@ -66,7 +66,6 @@ fn the_graph_is_the_one_that_the_program_built() {
         for state in ["fetch", "write_back"] {
             assert_eq!(report.latency("span", state)["count"], 42, "{state}");
         }
-        assert_eq!(report.latency("span", "deinit")["count"], 3);
         assert_ne!(report.latency("span", "idle"), &Value::Null);
         let marks: Vec<_> = events
             .iter()
@@ -106,5 +105,15 @@ fn every_copy_is_timed_and_allocations_are_seen() {
         .as_u64()
         .unwrap();
     assert!((5..=10).contains(&allocations), "{allocations}");
+}
+
+/// Apart from the others, because clang inlines both functions.
+#[test]
+fn the_stock_build_shows_its_shutdown() {
+    let mut scene = scene!(HEADERS, OPENCL);
+    prepare(&mut scene);
+    use_three_nodes(&mut scene);
+    let (_, report) = scene.trace(Start::Attached, &FULL, &["./starpu", "bounce"]);
+    assert_eq!(report.latency("span", "deinit")["count"], 3);
     assert_ne!(report.latency("span", "reclaim"), &Value::Null);
 }

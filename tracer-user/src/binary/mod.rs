@@ -146,13 +146,22 @@ impl Binary {
         build_id(&self.elf())
     }
 
+    /// Go passes arguments in registers of its own. Its names, unlike those of C, have a package.
+    pub fn is_go_function(&self, symbol: &Symbol) -> bool {
+        symbol.name().stem.contains('.') && section(&self.elf(), ".go.buildinfo").is_some()
+    }
+
     pub fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(self))
     }
 
     pub fn usdt_notes(&self) -> &[usdt::Note] {
-        self.usdt_notes
-            .get_or_init(|| usdt::read_notes(&self.elf()))
+        self.usdt_notes.get_or_init(|| {
+            let mut notes = usdt::read_notes(&self.elf());
+            // A linker that discards a function may keep its notes, which then point anywhere.
+            notes.retain(|it| self.is_code(it.address) && self.is_nop(it.address));
+            notes
+        })
     }
 
     pub fn relocations(&self) -> &Relocations {

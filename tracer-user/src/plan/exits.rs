@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use iced_x86::Instruction;
+use iced_x86::{FlowControl, Instruction, Mnemonic};
 
 use super::wishes::{Wishes, awaits_return};
 use super::{Action, Finding, Location, Role};
@@ -40,8 +40,13 @@ struct Walk<'a> {
     pieces: BTreeMap<Location, Piece>,
 }
 
-/// Also gives each entry that needs one its `Enter` action.
-pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location, Leave> {
+/// Also gives each entry that needs one its `Enter` action. The first `planned` binaries have
+/// their probes already.
+pub fn find(
+    binaries: &[Arc<Binary>],
+    planned: usize,
+    wishes: &mut Wishes,
+) -> BTreeMap<Location, Leave> {
     let mut walk = Walk {
         binaries,
         pieces: BTreeMap::new(),
@@ -100,6 +105,15 @@ pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location,
     }
     wishes.entries.retain(|_, wish| !wish.actions.is_empty());
 
+    // Without notice of a jump there, an `Enter` takes the jumper for unwound.
+    let may_enter = |target: &Location| {
+        let is_enter = |it: &Action| matches!(it.role, Role::Enter { .. });
+        target.0 < planned
+            || wishes
+                .entries
+                .get(target)
+                .is_some_and(|it| it.actions.iter().any(is_enter))
+    };
     // A table in one piece may lead into the middle of the next.
     let after_computed_jump: BTreeSet<_> = (walk.pieces.values())
         .filter(|it| it.body.has_computed_jump())
@@ -128,12 +142,8 @@ pub fn find(binaries: &[Arc<Binary>], wishes: &mut Wishes) -> BTreeMap<Location,
             );
         }
         for (jump, targets) in &piece.jumps {
-            if targets.iter().any(|it| {
-                wishes
-                    .entries
-                    .get(it)
-                    .is_some_and(|wish| wish.awaits_return())
-            }) && let Some(leave) = on_jump(Role::TailCall, jump)
+            if targets.iter().any(may_enter)
+                && let Some(leave) = on_jump(Role::TailCall, jump)
             {
                 leaves.entry((start.0, jump.ip())).or_insert(leave);
             }
@@ -211,7 +221,22 @@ impl Walk<'_> {
                 }
             }
         }
+        piece.successors.extend(self.run_on(index, &body));
         Ok(piece)
+    }
+
+    /// The function into which one written in assembly runs on, with no jump.
+    fn run_on(&self, index: usize, body: &Body) -> Option<Location> {
+        let is_padding = |it: &Instruction| it.mnemonic() == Mnemonic::Nop;
+        let last = body.instructions.iter().rfind(|it| !is_padding(it))?;
+        let goes_on = matches!(
+            last.flow_control(),
+            FlowControl::Next | FlowControl::ConditionalBranch
+        );
+        let next = self.binaries[index]
+            .instructions(body.range.end)
+            .find(|it| !is_padding(it));
+        self.start_of((index, next.filter(|_| goes_on)?.ip())).ok()
     }
 
     /// Empty if unknown. Probes in a definition that the loader did not choose pair with nothing.

@@ -105,7 +105,7 @@ impl Planner {
         for (index, binary) in binaries.iter().enumerate().skip(binaries.len() - fresh) {
             wishes.gather(&self.profiles, index, binary);
         }
-        let exits = exits::find(binaries, &mut wishes);
+        let exits = exits::find(binaries, binaries.len() - fresh, &mut wishes);
         // A built-in runtime's functions are known to jump only to code that is no part of a task.
         wishes.findings.retain(|it| !matches!(it, Finding::UnfollowedTailCall(origin, _) if self.profiles[origin.profile].layout.is_some()));
         sites::lay_out(self, binaries, wishes, exits)

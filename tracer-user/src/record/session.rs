@@ -27,6 +27,8 @@ const TICK: Duration = Duration::from_millis(50);
 const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
 
 const LAST_LOOK: Duration = Duration::from_millis(200);
+/// This many perf events take seconds to close.
+const SLOW_REMOVAL: u32 = 50;
 
 pub struct Session {
     pub survey: Survey,
@@ -308,6 +310,9 @@ impl Session {
                 .values_mut()
                 .flat_map(|it| it.retire_probes(u64::MAX)),
         );
+        if self.attacher.method == Method::Perf && self.attacher.last_site >= SLOW_REMOVAL {
+            terminal::say("removing this many probes takes the kernel a while");
+        }
         let removal = std::thread::spawn(move || {
             kernel::close_all(links);
             self.closers.into_iter().for_each(|it| drop(it.join()));

@@ -73,7 +73,11 @@ fn returned(binary: &Binary, function: &str, loads: usize) -> Result<Expr, Strin
 /// Whether `value` is a load that a probe can repeat.
 fn is_field(value: &Expr) -> bool {
     let is_unknown = |atom: &Atom| matches!(atom, Atom::Opaque(_) | Atom::Register(0..=15));
-    value.as_load().is_some() && !value.contains(is_unknown)
+    // A constant address is a null pointer's field, on a path that a bad argument takes.
+    value
+        .as_load()
+        .is_some_and(|(_, address)| address.as_constant().is_none())
+        && !value.contains(is_unknown)
 }
 
 fn depth(value: &Expr) -> usize {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{CpuidFeature, FlowControl, Instruction, Mnemonic, OpKind};
 
 use super::{ARGUMENT_REGISTERS, Machine, RAX, Target};
 use crate::binary::Binary;
@@ -77,6 +77,12 @@ impl Accessor {
         };
         self.note_call(binary, &path.machine, instruction);
         match instruction.flow_control() {
+            // A conditional move is a branch in all but name.
+            FlowControl::Next if instruction.cpuid_features() == [CpuidFeature::CMOV] => {
+                let mut moved = path.clone();
+                moved.machine.take_conditional_move(instruction);
+                next.extend([path, moved]);
+            }
             FlowControl::Next => {
                 self.note_operands(&mut path.machine, instruction);
                 path.machine.step(instruction);

@@ -75,6 +75,12 @@ impl Machine {
         }
     }
 
+    pub fn take_conditional_move(&mut self, instruction: &Instruction) {
+        let mut plain = *instruction;
+        plain.set_code(iced_x86::Code::Mov_r64_rm64);
+        self.step(&plain);
+    }
+
     pub fn forget_stores(&mut self) {
         self.stores.clear();
     }

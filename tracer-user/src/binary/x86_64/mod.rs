@@ -6,6 +6,7 @@ mod branches;
 mod flow;
 mod machine;
 mod placement;
+mod pointers;
 #[cfg(test)]
 pub mod testing;
 
@@ -114,6 +115,11 @@ impl Binary {
         self.instructions(address)
             .next()
             .filter(|it| !it.is_invalid())
+    }
+
+    pub fn is_nop(&self, address: u64) -> bool {
+        self.instruction_at(address)
+            .is_some_and(|it| it.mnemonic() == Mnemonic::Nop)
     }
 
     pub fn disassemble(&self, address: u64) -> String {
