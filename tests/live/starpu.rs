@@ -97,6 +97,27 @@ fn steals_that_no_probe_sees_are_not_called_zero() {
 }
 
 #[test]
+fn a_runtime_that_is_only_linked_vouches_for_nothing() {
+    let mut scene = scene!(HEADERS);
+    prepare(&mut scene);
+    scene.set(&["STARPU_SCHED=modular-ws"]);
+    let (_, report) = scene.trace(
+        Start::Launched,
+        &[],
+        &["env", "LD_PRELOAD=libgomp.so.1", "./starpu", "fan"],
+    );
+    assert!(
+        report["traces"][0]["probes"]
+            .to_string()
+            .contains("libgomp")
+    );
+    assert_eq!(
+        (&report["steals"], &report["migrations"]),
+        (&Value::Null, &Value::Null)
+    );
+}
+
+#[test]
 fn a_parallel_task_counts_once() {
     let mut scene = scene!(HEADERS);
     prepare(&mut scene);
@@ -141,6 +162,7 @@ fn copies_equal_the_bus_statistics_on_three_nodes() {
 fn tasks_that_spin_for_a_known_time_show_that_time() {
     let mut scene = scene!(HEADERS);
     prepare(&mut scene);
+    let _alone = scene.take_the_machine();
     scene.set(&["STARPU_NCPU=1"]);
     let (truth, report) = scene.trace(Start::Attached, &[], &["./starpu", "spin"]);
     for (name, spin_ns) in [("by_task", 1_000_000), ("by_codelet", 4_000_000)] {

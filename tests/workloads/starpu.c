@@ -3,6 +3,7 @@
 #include <starpu.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "workload.h"
 
@@ -118,6 +119,43 @@ static void bounce(void)
     }
 }
 
+static struct starpu_codelet updating = {
+    .cpu_funcs = {body}, .name = "by_codelet", .nbuffers = 1, .modes = {STARPU_RW},
+};
+
+/* 200 tasks of 1 ms. With `data` each waits for the last, and `placing` pins them to workers. */
+static void plant(starpu_data_handle_t data, int (*placing)(int))
+{
+    for (int i = 0; i < 200; i++) {
+        struct starpu_task *task = new_task(data ? &updating : &named, BY_CODELET, 1000000);
+        task->handles[0] = data;
+        if (placing)
+            submit_to(task, placing(i));
+        else
+            submit(task);
+    }
+    starpu_task_wait_for_all();
+}
+
+static int mostly_first(int task)
+{
+    return task % 20 == 0;
+}
+
+static int in_turn(int task)
+{
+    return task % 2;
+}
+
+static void plant_on_data(int (*placing)(int))
+{
+    static char bytes[1 << 16];
+    starpu_data_handle_t data;
+    starpu_vector_data_register(&data, STARPU_MAIN_RAM, (uintptr_t)bytes, sizeof bytes, 1);
+    plant(data, placing);
+    starpu_data_unregister(data);
+}
+
 static char edges[1 << 14];
 static int edge_count, callbacks;
 
@@ -147,9 +185,6 @@ static struct starpu_task *numbered_task(struct starpu_codelet *codelet)
 /* One writer, then three readers, and so on. With `waits`, StarPU itself keeps none of the edges. */
 static void share_data(int waits)
 {
-    static struct starpu_codelet writing = {
-        .cpu_funcs = {body}, .name = "by_codelet", .nbuffers = 1, .modes = {STARPU_RW},
-    };
     static struct starpu_codelet reading = {
         .cpu_funcs = {body}, .name = "by_codelet", .nbuffers = 1, .modes = {STARPU_R},
     };
@@ -158,7 +193,7 @@ static void share_data(int waits)
     int value = 0;
     starpu_variable_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)&value, sizeof value);
     for (int i = 0; i < 16; i++) {
-        tasks[i] = numbered_task(i % 4 ? &reading : &writing);
+        tasks[i] = numbered_task(i % 4 ? &reading : &updating);
         tasks[i]->handles[0] = handle;
         if (i % 4)
             note_edge(tasks[i - i % 4], tasks[i], 1);
@@ -252,8 +287,21 @@ int main(int argc, char **argv)
         bounce();
     else if (strcmp(argv[1], "graph") == 0)
         graph();
+    else if (strcmp(argv[1], "healthy") == 0)
+        plant(NULL, NULL);
+    else if (strcmp(argv[1], "overloaded") == 0)
+        plant(NULL, mostly_first);
+    else if (strcmp(argv[1], "chain") == 0)
+        plant_on_data(NULL);
+    else if (strcmp(argv[1], "ping-pong") == 0)
+        plant_on_data(in_turn);
     starpu_task_wait_for_all();
+    starpu_pause();
     print_counts();
+    fflush(stdout);
+    while (getenv("STAY"))
+        pause();
+    starpu_resume();
     starpu_shutdown();
     return 0;
 }

@@ -7,6 +7,7 @@ mod report;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -31,7 +32,11 @@ macro_rules! scene {
 pub struct Scene {
     directory: TempDir,
     environment: Vec<(String, String)>,
+    share: Option<RwLockReadGuard<'static, ()>>,
 }
+
+/// Each scene holds a share of it.
+static MACHINE: RwLock<()> = RwLock::new(());
 
 /// How the tracer meets the workload.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +61,7 @@ impl Scene {
             return Some(Self {
                 directory: TempDir::new().unwrap(),
                 environment: Vec::new(),
+ share: Some(MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
             });
         };
         assert!(
@@ -69,6 +75,12 @@ impl Scene {
             "SKIPPED {test}: it needs {missing}; run scripts/test"
         );
         None
+    }
+
+    /// Keeps other tests off the machine, for one whose workers must really run side by side.
+    pub fn take_the_machine(&mut self) -> impl Sized + use<> {
+        self.share = None;
+        MACHINE.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -5,19 +5,14 @@ use anyhow::bail;
 use super::dry_run;
 use super::options::{Recording, Selection};
 use crate::kernel;
-use crate::record::{OutputPath, Session, Signals};
+use crate::record::{Destination, OutputPath, Session, Signals};
 use crate::target::Process;
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Attach {
-    /// The process to record; repeat it for several in one trace
-    #[arg(short, long, value_name = "N", required = true, value_delimiter = ',')]
-    pid: Vec<u32>,
-
-    /// If what is asked for is not loaded yet, wait for it
-    #[arg(long)]
-    wait: bool,
+    #[command(flatten)]
+    targets: Targets,
 
     #[command(flatten)]
     selection: Selection,
@@ -26,15 +21,21 @@ pub struct Attach {
     recording: Recording,
 }
 
+#[derive(clap::Args)]
+pub struct Targets {
+    /// The process; repeat it for several
+    #[arg(short, long, value_name = "N", required = true, value_delimiter = ',')]
+    pid: Vec<u32>,
+
+    /// If what is asked for is not loaded yet, wait for it
+    #[arg(long)]
+    pub wait: bool,
+}
+
 impl Attach {
     pub fn execute(self) -> anyhow::Result<()> {
         let survey = self.selection.survey()?;
-        let mut processes: Vec<Process> = Vec::new();
-        for pid in self.pid {
-            if processes.iter().all(|it| it.pid != pid) {
-                processes.push(open_running(pid)?);
-            }
-        }
+        let processes = self.targets.open()?;
         if self.recording.dry_run {
             return dry_run::print(survey, processes);
         }
@@ -44,14 +45,44 @@ impl Attach {
             first.environment_variable(name)
         })?;
         let signals = Signals::take_over()?;
-        let mut session = Session::new(survey, output, &self.recording.settings(false))?;
-
-        let reason =
-            begin(&mut session, processes, self.wait).and_then(|()| record(&mut session, &signals));
-        let (stopped, removal) = session.stop(reason.as_deref().unwrap_or("error"));
-        drop(removal.join());
-        reason.and(stopped)
+        let session = Session::new(
+            survey,
+            Destination::File(output),
+            &self.recording.settings(false),
+        )?;
+        watch(session, processes, self.targets.wait, |session| {
+            loop {
+                if let Some(reason) = step(session, &signals)? {
+                    return Ok(reason);
+                }
+            }
+        })
     }
+}
+
+impl Targets {
+    pub fn open(&self) -> anyhow::Result<Vec<Process>> {
+        let mut processes: Vec<Process> = Vec::new();
+        for &pid in &self.pid {
+            if processes.iter().all(|it| it.pid != pid) {
+                processes.push(open_running(pid)?);
+            }
+        }
+        Ok(processes)
+    }
+}
+
+/// Probes `processes` for as long as `until` runs, which returns why it stopped.
+pub fn watch(
+    mut session: Session,
+    processes: Vec<Process>,
+    waits: bool,
+    until: impl FnOnce(&mut Session) -> anyhow::Result<&'static str>,
+) -> anyhow::Result<()> {
+    let reason = begin(&mut session, processes, waits).and_then(|()| until(&mut session));
+    let (stopped, removal) = session.stop(reason.as_deref().unwrap_or("error"));
+    drop(removal.join());
+    reason.and(stopped)
 }
 
 pub fn open_running(pid: u32) -> anyhow::Result<Process> {
@@ -92,28 +123,24 @@ fn begin(session: &mut Session, processes: Vec<Process>, waits: bool) -> anyhow:
     session.start()
 }
 
-/// Returns why recording should stop.
-fn record(session: &mut Session, signals: &Signals) -> anyhow::Result<&'static str> {
-    loop {
-        if signals
-            .wait(&session.pidfds(), Some(session.pause()))?
-            .is_some()
-        {
-            return Ok("signal");
-        }
-        let exited: Vec<_> = session
-            .processes()
-            .filter(|it| it.has_exited())
-            .map(|it| it.pid)
-            .collect();
-        exited
-            .into_iter()
-            .for_each(|pid| session.exited(pid, None, true));
-        if session.processes().next().is_none() {
-            return Ok("exit");
-        }
-        if let Some(reason) = session.tick(|_| false)? {
-            return Ok(reason);
-        }
+/// Waits for the next thing to do and does it. Returns the reason, if recording should stop.
+pub fn step(session: &mut Session, signals: &Signals) -> anyhow::Result<Option<&'static str>> {
+    if signals
+        .wait(&session.pidfds(), Some(session.pause()))?
+        .is_some()
+    {
+        return Ok(Some("signal"));
     }
+    let exited: Vec<_> = session
+        .processes()
+        .filter(|it| it.has_exited())
+        .map(|it| it.pid)
+        .collect();
+    exited
+        .into_iter()
+        .for_each(|pid| session.exited(pid, None, true));
+    if session.processes().next().is_none() {
+        return Ok(Some("exit"));
+    }
+    session.tick(|_| false)
 }

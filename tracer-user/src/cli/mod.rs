@@ -6,6 +6,7 @@ mod dry_run;
 mod list;
 mod options;
 mod run;
+mod top;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -14,7 +15,8 @@ use clap::Parser;
 
 use crate::terminal;
 
-/// Records the tasks of an unmodified StarPU program, or the calls of any program, for `analyzer`
+/// Records the tasks of an unmodified StarPU, Charm++, OpenMP or oneTBB program, or the calls of
+/// any program, for `analyzer`
 #[derive(Parser)]
 #[command(name = "tracer", version, max_term_width = 100)]
 enum Command {
@@ -22,6 +24,8 @@ enum Command {
     Attach(attach::Attach),
     /// Start a command and record it, and all that it starts, from the beginning
     Run(run::Run),
+    /// Watch the tasks, workers, steals and copies of running processes, live
+    Top(top::Top),
     /// Show the runtimes, USDT probes and functions of a process or a binary
     List(list::List),
     /// Check that this kernel and this user can trace, and say how to fix what they cannot
@@ -35,6 +39,7 @@ pub fn main() -> ExitCode {
     let (result, failure) = match Command::parse() {
         Command::Attach(it) => (it.execute().map(|()| 0), 1),
         Command::Run(it) => (it.execute(), RUN_FAILED),
+        Command::Top(it) => (it.execute().map(|()| 0), 1),
         Command::List(it) => (it.execute().map(|()| 0), 1),
         Command::Doctor => (doctor::execute().map(|can_trace| u8::from(!can_trace)), 1),
     };

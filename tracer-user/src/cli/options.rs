@@ -51,13 +51,8 @@ pub struct Recording {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
 
-    /// The size of each ring buffer: a power of two, 4K or more
-    #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = ring_size)]
-    ring_size: u32,
-
-    /// How probes are attached [default: the first that works]
-    #[arg(long, value_name = "METHOD")]
-    attach_method: Option<Method>,
+    #[command(flatten)]
+    probing: Probing,
 
     /// Print the probe plan, and record nothing
     #[arg(long)]
@@ -66,6 +61,17 @@ pub struct Recording {
     /// Show no status line
     #[arg(short, long)]
     quiet: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Probing {
+    /// The size of each ring buffer: a power of two, 4K or more
+    #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = ring_size)]
+    ring_size: u32,
+
+    /// How probes are attached [default: the first that works]
+    #[arg(long, value_name = "METHOD")]
+    attach_method: Option<Method>,
 }
 
 impl Selection {
@@ -117,17 +123,28 @@ impl Selection {
 impl Recording {
     pub fn settings(&self, is_launched: bool) -> Settings {
         Settings {
-            ring_size: self.ring_size,
-            method: self.attach_method,
             duration: self.duration,
             is_quiet: self.quiet,
             is_launched,
+            ..self.probing.settings()
+        }
+    }
+}
+
+impl Probing {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            ring_size: self.ring_size,
+            method: self.attach_method,
+            duration: None,
+            is_quiet: true,
+            is_launched: false,
         }
     }
 }
 
 /// A bare number is seconds, as for `sleep`.
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = text
         .parse()
         .ok()

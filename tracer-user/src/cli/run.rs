@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use super::options::{Recording, Selection};
 use super::{RUN_FAILED, dry_run, report};
 use crate::kernel;
-use crate::record::{OutputPath, Session, Signals, Survey};
+use crate::record::{Destination, OutputPath, Session, Signals, Survey};
 use crate::target::{Change, Follower, Gate, Process, Watch};
 use crate::terminal;
 
@@ -58,7 +58,11 @@ impl Run {
         let output = OutputPath::new(&self.recording.output, gate.pid, |name| {
             std::env::var(name).ok()
         })?;
-        let mut session = Session::new(survey, output, &self.recording.settings(true))?;
+        let mut session = Session::new(
+            survey,
+            Destination::File(output),
+            &self.recording.settings(true),
+        )?;
         session.adopt(Process::open(gate.pid)?);
         gate.open()?;
 

@@ -20,6 +20,10 @@ use crate::profile::{EventKind, Field, Profile};
 /// What is remembered of one runtime in one process.
 #[derive(Default)]
 pub struct Runtime {
+    /// A library may link a runtime that it never uses, whose zeros must not pass for the
+    /// program's. So what the probes cover is held back until the runtime is in use.
+    held_coverage: Vec<Coverage>,
+    pub is_in_use: bool,
     tasks: Tasks,
     workers: Workers,
     steal_coverage: StealCoverage,
@@ -68,10 +72,19 @@ impl<'a, S: Sink> Context<'a, S> {
 
 impl Runtime {
     pub fn cover(&mut self, profile: &Profile, coverage: Coverage, sink: &mut impl Sink) {
-        if coverage.subject == subject::STEALS {
+        if !self.is_in_use {
+            self.held_coverage.push(coverage);
+        } else if coverage.subject == subject::STEALS {
             self.steal_coverage.plan(profile, coverage, sink);
         } else {
             sink.define(Definition::Coverage(coverage));
+        }
+    }
+
+    pub fn mark_in_use(&mut self, profile: &Profile, sink: &mut impl Sink) {
+        self.is_in_use = true;
+        for coverage in std::mem::take(&mut self.held_coverage) {
+            self.cover(profile, coverage, sink);
         }
     }
 

@@ -69,11 +69,10 @@ impl Lowering {
     }
 
     pub fn cover(&mut self, profile: usize, coverage: Coverage, sink: &mut impl Sink) {
-        self.runtimes.entry(profile).or_default().cover(
-            &self.planner.profiles[profile],
-            coverage,
-            sink,
-        );
+        let runtime = self.runtimes.entry(profile).or_default();
+        // What the user named is always of interest.
+        runtime.is_in_use |= self.planner.profiles[profile].name.is_empty();
+        runtime.cover(&self.planner.profiles[profile], coverage, sink);
     }
 
     pub fn add_table(
@@ -143,7 +142,14 @@ impl Lowering {
 
     /// Settles what was still undecided when the process, or the recording, ended.
     pub fn finish(mut self, time_ns: u64, sink: &mut impl Sink) -> io::Result<()> {
+        let is_any_in_use = self
+            .runtimes
+            .iter()
+            .any(|(profile, it)| it.is_in_use && !self.planner.profiles[*profile].name.is_empty());
         for (profile, runtime) in &mut self.runtimes {
+            if !is_any_in_use {
+                runtime.mark_in_use(&self.planner.profiles[*profile], sink);
+            }
             for (tid, kind) in runtime.take_unresolved_steals() {
                 let source = Source {
                     pid: self.pid,
@@ -261,6 +267,11 @@ impl Lowering {
         let Role::Event { origin, kind, .. } = values.action.role else {
             return Ok(None);
         };
+        let is_alone = self.runtimes.len() <= 1;
+        let runtime = self.runtimes.entry(origin.profile).or_default();
+        if !runtime.is_in_use && (is_alone || kind.shows_use()) {
+            runtime.mark_in_use(&self.planner.profiles[origin.profile], sink);
+        }
         let context = events::Context {
             pid: self.pid,
             profile: &self.planner.profiles[origin.profile],
@@ -268,11 +279,7 @@ impl Lowering {
             names: &mut self.names,
             sink,
         };
-        let span = self
-            .runtimes
-            .entry(origin.profile)
-            .or_default()
-            .lower(kind, context)?;
+        let span = runtime.lower(kind, context)?;
         Ok(span.map(|span| calls::OpenSpan {
             profile: origin.profile,
             span,

@@ -114,6 +114,19 @@ impl EventKind {
         }
     }
 
+    /// Whether it shows that a runtime is handling the program's tasks, and is not merely there.
+    pub fn shows_use(self) -> bool {
+        !matches!(
+            self,
+            Self::Span
+                | Self::SpanBegin
+                | Self::SpanEnd
+                | Self::Instant
+                | Self::Counter
+                | Self::WorkerStart
+        )
+    }
+
     /// Whether it defines something, rather than marks a moment.
     pub fn is_definition(self) -> bool {
         matches!(self, Self::Worker | Self::Node | Self::Scheduler)

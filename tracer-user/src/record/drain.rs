@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use trace_format::definition::{Clock, End, Overhead};
-use trace_format::{Definition, Event, Kind, Source, Writer};
+use trace_format::{Definition, Event, Kind, Source};
 
-use super::output::Output;
-use super::recorder::{Message, Progress, Window};
+use super::recorder::{Message, Window};
+use super::trace::Trace;
 use crate::kernel::{HitCosts, Losses, Ring, sys};
 use crate::lower::{Hit, Lowering, Merger, Sink};
 use crate::plan::{Planner, Site};
@@ -31,7 +30,6 @@ pub struct Drain {
     merger: Merger,
     losses: Losses,
     pause: Duration,
-    progress: Arc<Progress>,
     state: State,
 }
 
@@ -65,7 +63,6 @@ impl Drain {
         costs: HitCosts,
         planner: Arc<Planner>,
         inbox: Receiver<Message>,
-        progress: Arc<Progress>,
     ) -> Self {
         let released_ns = sys::now_ns();
         Self {
@@ -74,7 +71,6 @@ impl Drain {
             losses,
             pause: Duration::from_secs_f64(f64::from(ring_size) / WORST_BYTES_A_SECOND)
                 .clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-            progress,
             state: State {
                 planner,
                 costs,
@@ -88,12 +84,7 @@ impl Drain {
         }
     }
 
-    pub fn run(mut self, output: Output) -> io::Result<()> {
-        let mut trace = Trace {
-            writer: Writer::new(output)?,
-            events: 0,
-            lost: 0,
-        };
+    pub fn run(mut self, mut trace: Trace) -> io::Result<()> {
         let (mut next_flush_ns, mut next_clock_ns, mut next_tables_ns) = (0, 0, 0);
         let end = loop {
             let watermark_ns = self.round(&mut trace)?;
@@ -109,10 +100,10 @@ impl Drain {
                 next_tables_ns = watermark_ns + TABLES_EVERY_NS;
             }
             if watermark_ns >= next_flush_ns {
-                trace.writer.flush(watermark_ns)?;
+                trace.flush(watermark_ns)?;
                 next_flush_ns = watermark_ns + FLUSH_EVERY_NS;
             }
-            self.report(&trace);
+            trace.publish(watermark_ns);
             match self.inbox.recv_timeout(if self.state.end.is_some() {
                 SHORTEST_PAUSE
             } else {
@@ -135,8 +126,7 @@ impl Drain {
         for (lowering, _) in std::mem::take(&mut self.state.processes).into_values() {
             lowering.finish(end.time_ns, &mut trace)?;
         }
-        self.report(&trace);
-        trace.writer.finish(&end)?.close()
+        trace.finish(&end)
     }
 
     /// Lowers what the rings hold, and returns the time up to which the trace is complete.
@@ -177,21 +167,6 @@ impl Drain {
         state.settle(until_ns, trace)?;
         state.released_ns = until_ns;
         Ok(until_ns)
-    }
-
-    fn report(&self, trace: &Trace) {
-        let Progress {
-            events,
-            lost,
-            bytes,
-        } = &*self.progress;
-        for (total, value) in [
-            (events, trace.events),
-            (lost, trace.lost),
-            (bytes, trace.writer.bytes_written()),
-        ] {
-            total.store(value, Ordering::Relaxed);
-        }
     }
 }
 
@@ -334,25 +309,5 @@ impl State {
         for (_, overhead) in self.processes.values() {
             trace.define(Definition::Overhead(*overhead));
         }
-    }
-}
-
-struct Trace {
-    writer: Writer<Output>,
-    events: u64,
-    lost: u64,
-}
-
-impl Sink for Trace {
-    fn define(&mut self, definition: Definition) {
-        self.writer.define(definition);
-    }
-
-    fn event(&mut self, event: &Event<'_>) -> io::Result<()> {
-        match event.kind {
-            Kind::Loss { count, .. } => self.lost += count.unwrap_or(0),
-            _ => self.events += 1,
-        }
-        self.writer.event(event)
     }
 }

@@ -11,9 +11,11 @@ mod session;
 mod signals;
 mod status;
 mod survey;
+mod trace;
 mod tracee;
 
 pub use self::output::OutputPath;
 pub use self::session::{Session, Settings};
 pub use self::signals::Signals;
 pub use self::survey::{Demand, Subject, Survey};
+pub use self::trace::{Destination, LiveAnalysis};

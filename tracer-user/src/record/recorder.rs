@@ -9,8 +9,8 @@ use anyhow::Context;
 use trace_format::Definition;
 use trace_format::definition::{Coverage, End, Run};
 
-use super::OutputPath;
 use super::drain::Drain;
+use super::trace::{Destination, Progress, Trace};
 use crate::kernel::sys;
 use crate::plan::{Site, Table};
 use crate::target::AddressSpace;
@@ -83,16 +83,8 @@ impl Window {
     }
 }
 
-/// Running totals, for the status line. No other memory depends on them.
-#[derive(Default)]
-pub struct Progress {
-    pub events: AtomicU64,
-    pub lost: AtomicU64,
-    pub bytes: AtomicU64,
-}
-
 pub struct Recorder {
-    pub output: OutputPath,
+    pub destination: Destination,
     pub progress: Arc<Progress>,
     pub started_ns: Option<u64>,
     messages: Sender<Message>,
@@ -103,15 +95,14 @@ pub struct Recorder {
 impl Recorder {
     /// Messages wait until [`Self::start`].
     pub fn new(
-        output: OutputPath,
-        drain: impl FnOnce(mpsc::Receiver<Message>, Arc<Progress>) -> Drain,
+        destination: Destination,
+        drain: impl FnOnce(mpsc::Receiver<Message>) -> Drain,
     ) -> Self {
         let (messages, inbox) = mpsc::channel();
-        let progress = Arc::<Progress>::default();
-        let waiting = Some(drain(inbox, progress.clone()));
+        let waiting = Some(drain(inbox));
         Self {
-            output,
-            progress,
+            destination,
+            progress: Arc::default(),
             started_ns: None,
             messages,
             waiting,
@@ -122,13 +113,13 @@ impl Recorder {
     /// Makes the file and starts draining, unless that has been done.
     pub fn start(&mut self) -> anyhow::Result<()> {
         if let Some(drain) = self.waiting.take() {
-            let output = self.output.create()?;
+            let trace = Trace::new(&self.destination, self.progress.clone())?;
             let start_ns = *self.started_ns.insert(sys::now_ns());
             self.define(Definition::Run(describe_run(start_ns)?));
             self.thread = Some(
                 std::thread::Builder::new()
                     .name("drain".into())
-                    .spawn(|| drain.run(output))?,
+                    .spawn(|| drain.run(trace))?,
             );
         }
         Ok(())
@@ -156,7 +147,7 @@ impl Recorder {
         let Some(thread) = self.thread.take() else {
             return Ok(());
         };
-        let path = self.output.path().display();
+        let path = &self.destination;
         let written = thread.join().ok().context("the drain thread failed")?;
         written.with_context(|| {
             format!(

@@ -16,7 +16,7 @@ use super::drain::Drain;
 use super::recorder::{Message, Recorder};
 use super::status::Status;
 use super::tracee::{Attacher, Tracee};
-use super::{OutputPath, Survey};
+use super::{Destination, Survey};
 use crate::kernel::{self, Kernel, Link, Method, sys};
 use crate::target::{AddressSpace, Process};
 use crate::terminal;
@@ -54,7 +54,11 @@ pub struct Settings {
 }
 
 impl Session {
-    pub fn new(survey: Survey, output: OutputPath, settings: &Settings) -> anyhow::Result<Self> {
+    pub fn new(
+        survey: Survey,
+        destination: Destination,
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
         // With perf events, every probe takes a descriptor.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
@@ -66,18 +70,17 @@ impl Session {
             costs,
             links,
         } = Kernel::load(settings.ring_size, settings.method)?;
-        let drain = |inbox, progress| {
+        let drain = |inbox| {
             Drain::new(
                 (rings, settings.ring_size),
                 losses,
                 costs,
                 survey.planner.clone(),
                 inbox,
-                progress,
             )
         };
         Ok(Self {
-            recorder: Recorder::new(output, drain),
+            recorder: Recorder::new(destination, drain),
             survey,
             tracees: BTreeMap::new(),
             attacher: Attacher {
@@ -132,7 +135,7 @@ impl Session {
             let probes: usize = self.tracees.values().map(|it| it.sites.len()).sum();
             terminal::say(format_args!(
                 "recording to {} ({runtimes}{probes} probes)",
-                self.recorder.output.path().display()
+                self.recorder.destination
             ));
         }
         Ok(())
@@ -296,9 +299,11 @@ impl Session {
     pub fn stop(mut self, reason: &str) -> (anyhow::Result<()>, JoinHandle<()>) {
         let written = self.recorder.stop(reason);
         terminal::clear_status();
-        if written.is_ok() && self.has_started() {
-            self.status
-                .sum_up(&self.recorder.progress, self.recorder.output.path());
+        if let Destination::File(output) = &self.recorder.destination
+            && written.is_ok()
+            && self.has_started()
+        {
+            self.status.sum_up(&self.recorder.progress, output.path());
         }
         let unmet = self
             .survey

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::recorder::Progress;
+use super::trace::Progress;
 use crate::kernel::sys;
 use crate::terminal::{self, scaled};
 
