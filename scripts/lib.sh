@@ -37,6 +37,13 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# The build stays the user's own. Only the programs that load BPF go through sudo.
+run_live_tests_as_root() {
+    if [ "$(id -u)" -ne 0 ]; then
+        export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$PWD/scripts/run-test
+    fi
+}
+
 target_dir() {
     cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }

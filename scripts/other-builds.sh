@@ -22,7 +22,7 @@ update_private_apt() {
 
 unpack_1_4() (
     say "Unpacking Debian 13's StarPU, with the C library that it needs"
-    cd "$work"
+    cd "$work" || exit
     private_apt download {libstarpu-1.4-6,libstarpu-dev,starpu-tools,libfxt2t64,libpapi7.1t64,libpapi-dev,libpfm4,libc6}/trixie
     for package in ./*.deb; do
         dpkg-deb -x "$package" 1.4.partial

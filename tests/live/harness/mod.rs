@@ -61,7 +61,7 @@ impl Scene {
             return Some(Self {
                 directory: TempDir::new().unwrap(),
                 environment: Vec::new(),
- share: Some(MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
+                share: Some(MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
             });
         };
         assert!(
