@@ -38,17 +38,29 @@ pub fn run(scene: &Scene) {
         ("dear_exit", "exit on `ret`", 0.7),
     ] {
         let workload = format!("./hits {function} {SECONDS}");
-        let script = format!(
-            "uprobe:./hits:{function} {{ @start[tid] = nsecs }} \
-             uretprobe:./hits:{function} {{ @ns = hist(nsecs - @start[tid]); delete(@start[tid]) }}"
-        );
-        let [ours, bpftrace] = compare(
+        let bpftrace = |entry: &str, exit: &str| {
+            let script = format!(
+                "uprobe:./hits:{function} {{ {entry} }} uretprobe:./hits:{function} {{ {exit} }}"
+            );
+            format!("bpftrace -o /dev/null -e '{script}' -c '{workload}'")
+        };
+        let record = r#"printf("%d %lld\n", tid, nsecs)"#;
+        let [ours, recording, summing] = compare(
             scene,
             [
                 &format!("{TRACER} run --span {function} {workload}"),
-                &format!("bpftrace -e '{script}' -c '{workload}'"),
+                &bpftrace(record, record),
+                &bpftrace(
+                    "@start[tid] = nsecs",
+                    "@ns = hist(nsecs - @start[tid]); delete(@start[tid])",
+                ),
             ],
         );
-        ratio_row(&format!("Span, {ends}"), ours, ("bpftrace", bpftrace), most);
+        for peer in [
+            ("bpftrace, each event", recording),
+            ("bpftrace, histogram only", summing),
+        ] {
+            ratio_row(&format!("Span, {ends}"), ours, peer, most);
+        }
     }
 }

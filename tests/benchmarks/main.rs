@@ -13,7 +13,7 @@ mod starpu;
 use harness::{Finished, Scene};
 
 /// Peers take turns this many times, and each keeps its median.
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 type Part = (&'static str, fn(&Scene));
 

@@ -22,6 +22,8 @@ pub struct Encoder {
     strings: Strings,
     sources: HashMap<[u32; 3], u32>,
     source_table: Vec<u8>,
+    /// Most events come from the source of the one before.
+    last_source: Option<([u32; 3], u32)>,
     events: usize,
     args: usize,
 }
@@ -79,13 +81,18 @@ impl Encoder {
 
     fn source_index(&mut self, source: Source<'_>) -> u32 {
         let entry = [source.pid, source.tid, self.strings.index(source.runtime)];
+        if let Some((_, index)) = self.last_source.filter(|(last, _)| *last == entry) {
+            return index;
+        }
         let next = self.sources.len() as u32;
-        *self.sources.entry(entry).or_insert_with(|| {
+        let index = *self.sources.entry(entry).or_insert_with(|| {
             for number in entry {
                 varint::put(&mut self.source_table, number.into());
             }
             next
-        })
+        });
+        self.last_source = Some((entry, index));
+        index
     }
 }
 
@@ -108,6 +115,7 @@ impl FieldWriter<'_> {
         self.absent |= 1 << (self.position - 1);
     }
 
+    #[inline]
     pub(super) fn number(&mut self, value: u64) {
         grown(self.columns, self.position).put_difference(value);
     }
@@ -144,10 +152,12 @@ struct Column {
 }
 
 impl Column {
+    #[inline]
     fn put(&mut self, value: u64) {
         varint::put(&mut self.bytes, value);
     }
 
+    #[inline]
     fn put_difference(&mut self, value: u64) {
         self.put(varint::zigzag(value.wrapping_sub(self.previous)));
         self.previous = value;
@@ -156,22 +166,45 @@ impl Column {
 
 #[derive(Default)]
 struct Strings {
-    indices: HashMap<Box<str>, u32>,
+    indices: HashMap<Box<str>, Entry>,
     table: Vec<u8>,
+    /// The last string of each length, modulo 32. A run has few names, so this spares the hashing.
+    recent: [Option<Entry>; 32],
 }
 
 impl Strings {
+    #[inline]
     fn index(&mut self, text: &str) -> u32 {
-        let text = &text[..text.floor_char_boundary(MAX_STRING)];
-        if let Some(&index) = self.indices.get(text) {
-            return index;
+        let slot = text.len() % self.recent.len();
+        match self.recent[slot] {
+            Some((index, start, end))
+                if end - start == text.len()
+                    && (text.is_empty() || self.table[start..end] == *text.as_bytes()) =>
+            {
+                index
+            }
+            _ => {
+                self.recent[slot]
+                    .insert(Self::find(&mut self.indices, &mut self.table, text))
+                    .0
+            }
         }
-        let index = self.indices.len() as u32;
-        self.indices.insert(text.into(), index);
-        varint::put_slice(&mut self.table, text.as_bytes());
-        index
+    }
+
+    fn find(indices: &mut HashMap<Box<str>, Entry>, table: &mut Vec<u8>, text: &str) -> Entry {
+        let text = &text[..text.floor_char_boundary(MAX_STRING)];
+        if let Some(&entry) = indices.get(text) {
+            return entry;
+        }
+        varint::put_slice(table, text.as_bytes());
+        let entry = (indices.len() as u32, table.len() - text.len(), table.len());
+        indices.insert(text.into(), entry);
+        entry
     }
 }
+
+/// A string's index, and where it begins and ends in the table.
+type Entry = (u32, usize, usize);
 
 #[inline]
 fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {

@@ -15,9 +15,10 @@ use std::fmt;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, ensure};
+use foldhash::HashMap;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, ObjectSection, elf};
 
@@ -25,7 +26,7 @@ use self::frames::Frames;
 pub use self::names::{Name, Part};
 use self::relocations::Relocations;
 pub use self::symbols::{Symbol, SymbolKind, Symbols};
-use self::x86_64::Branches;
+use self::x86_64::{Accessor, Branches};
 use crate::expr::{Expr, Int};
 use crate::kernel::MappedFile;
 
@@ -43,6 +44,7 @@ pub struct Binary {
     /// Where the last segment ends in memory.
     end: u64,
     linkage_tables: Vec<Range<u64>>,
+    is_program: bool,
     /// The size of the thread-local block, which ends at the thread pointer, in a program.
     program_tls_size: Option<u64>,
     symbols: OnceLock<Symbols>,
@@ -50,6 +52,7 @@ pub struct Binary {
     relocations: OnceLock<Relocations>,
     branches: OnceLock<Branches>,
     usdt_notes: OnceLock<Vec<usdt::Note>>,
+    accessors: Mutex<HashMap<u64, Accessor>>,
 }
 
 /// The part of a loadable segment that is in the file.
@@ -113,6 +116,7 @@ impl Binary {
                 .max()
                 .unwrap_or(0),
             linkage_tables: linkage_tables.collect(),
+            is_program,
             program_tls_size,
             file,
             bytes,
@@ -123,6 +127,7 @@ impl Binary {
             relocations: OnceLock::new(),
             branches: OnceLock::new(),
             usdt_notes: OnceLock::new(),
+            accessors: Mutex::default(),
         })
     }
 
@@ -153,6 +158,33 @@ impl Binary {
 
     pub fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(self))
+    }
+
+    /// The symbols named `name`. Most libraries do not hold that text, and are spared their index.
+    /// A separate debug file is consulted only for a program, which need export nothing.
+    pub fn lookup<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Symbol> {
+        let holds_text = |table| {
+            section(&self.elf(), table)
+                .is_some_and(|(_, names)| memchr::memmem::find(names, name.as_bytes()).is_some())
+        };
+        let is_likely = self.is_program
+            || self.symbols.get().is_some()
+            || [".dynstr", ".strtab"].into_iter().any(holds_text);
+        is_likely
+            .then(|| self.symbols().named(name))
+            .into_iter()
+            .flatten()
+    }
+
+    pub fn accessor(&self, entry: u64) -> Accessor {
+        let mut known = self
+            .accessors
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        known
+            .entry(entry)
+            .or_insert_with(|| Accessor::explore(self, entry))
+            .clone()
     }
 
     pub fn usdt_notes(&self) -> &[usdt::Note] {

@@ -227,6 +227,7 @@ fn react(session: &mut Session, command: u32, change: Change) -> anyhow::Result<
             session.probe(pid, is_fresh)?;
             if pid == command
                 && is_fresh
+                && !session.survey.is_satisfied()
                 && !session.survey.may_run_more()
                 && let Some(unmet) = session.survey.unmet()
             {

@@ -81,6 +81,10 @@ impl Runtime {
         }
     }
 
+    pub fn is_present(&self) -> bool {
+        self.is_in_use || !self.held_coverage.is_empty()
+    }
+
     pub fn mark_in_use(&mut self, profile: &Profile, sink: &mut impl Sink) {
         self.is_in_use = true;
         for coverage in std::mem::take(&mut self.held_coverage) {

@@ -20,7 +20,6 @@ mod workers;
 use std::io;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use trace_format::definition::Coverage;
 use trace_format::{Definition, Event, Kind, Source};
 
@@ -46,7 +45,7 @@ pub struct Lowering {
     planner: Arc<Planner>,
     names: Names,
     /// By the index of the profile.
-    runtimes: HashMap<usize, Runtime>,
+    runtimes: Vec<Runtime>,
     calls: Calls,
     /// The tables of workers and nodes.
     tables: Vec<Table>,
@@ -56,9 +55,13 @@ impl Lowering {
     pub fn new(pid: u32, planner: Arc<Planner>) -> Self {
         Self {
             pid,
-            planner,
             names: Names::default(),
-            runtimes: HashMap::default(),
+            runtimes: planner
+                .profiles
+                .iter()
+                .map(|_| Runtime::default())
+                .collect(),
+            planner,
             calls: Calls::default(),
             tables: Vec::new(),
         }
@@ -69,7 +72,7 @@ impl Lowering {
     }
 
     pub fn cover(&mut self, profile: usize, coverage: Coverage, sink: &mut impl Sink) {
-        let runtime = self.runtimes.entry(profile).or_default();
+        let runtime = &mut self.runtimes[profile];
         // What the user named is always of interest.
         runtime.is_in_use |= self.planner.profiles[profile].name.is_empty();
         runtime.cover(&self.planner.profiles[profile], coverage, sink);
@@ -145,16 +148,17 @@ impl Lowering {
         let is_any_in_use = self
             .runtimes
             .iter()
-            .any(|(profile, it)| it.is_in_use && !self.planner.profiles[*profile].name.is_empty());
-        for (profile, runtime) in &mut self.runtimes {
+            .zip(&self.planner.profiles)
+            .any(|(it, profile)| it.is_in_use && !profile.name.is_empty());
+        for (profile, runtime) in self.planner.profiles.iter().zip(&mut self.runtimes) {
             if !is_any_in_use {
-                runtime.mark_in_use(&self.planner.profiles[*profile], sink);
+                runtime.mark_in_use(profile, sink);
             }
             for (tid, kind) in runtime.take_unresolved_steals() {
                 let source = Source {
                     pid: self.pid,
                     tid,
-                    runtime: &self.planner.profiles[*profile].name,
+                    runtime: &profile.name,
                 };
                 sink.event(&Event {
                     time_ns,
@@ -267,9 +271,11 @@ impl Lowering {
         let Role::Event { origin, kind, .. } = values.action.role else {
             return Ok(None);
         };
-        let is_alone = self.runtimes.len() <= 1;
-        let runtime = self.runtimes.entry(origin.profile).or_default();
-        if !runtime.is_in_use && (is_alone || kind.shows_use()) {
+        let is_alone = || self.runtimes.iter().filter(|it| it.is_present()).count() <= 1;
+        let comes_into_use =
+            !self.runtimes[origin.profile].is_in_use && (kind.shows_use() || is_alone());
+        let runtime = &mut self.runtimes[origin.profile];
+        if comes_into_use {
             runtime.mark_in_use(&self.planner.profiles[origin.profile], sink);
         }
         let context = events::Context {

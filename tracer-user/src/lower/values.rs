@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
+use arrayvec::ArrayVec;
 use trace_format::Arg;
 use tracer_abi::Recipe;
 
 use super::hit::{self, Hit};
 use super::names::Names;
 use crate::plan::{Action, Operand};
-use crate::profile::{Field, Format, Text, Value};
+use crate::profile::{Field, Format, MAX_ARGS, Text, Value};
 
 /// Stands for a name that exists but could not be read, which is not the same as having none.
 const UNREADABLE: &str = "(unreadable)";
@@ -39,6 +40,7 @@ impl<'a> Values<'a> {
     }
 
     /// Whether the action's condition holds; `None` if that could not be read.
+    #[inline]
     pub fn holds(self) -> Option<bool> {
         let mut verdict = Some(true);
         for when in &self.action.when {
@@ -55,6 +57,7 @@ impl<'a> Values<'a> {
         self.action.field(field).is_some()
     }
 
+    #[inline]
     pub fn number(self, field: Field) -> Option<u64> {
         match self.action.field(field)? {
             Value::Number(operand, _) => self.operand(operand).ok(),
@@ -74,10 +77,18 @@ impl<'a> Values<'a> {
     }
 
     /// `None` if the field is absent or empty.
+    #[inline]
     pub fn text(self, field: Field, names: &mut Names) -> Option<Cow<'a, str>> {
         let Value::Text(pieces) = self.action.field(field)? else {
             return None;
         };
+        // The name of most spans and instants.
+        if let [piece] = &pieces[..]
+            && let [Text::Literal(text)] = &piece[..]
+            && !text.is_empty()
+        {
+            return Some(Cow::Borrowed(text));
+        }
         match self.join(pieces, names) {
             Ok(text) => (!text.is_empty()).then_some(text),
             Err(missing) => (missing == Missing::Unreadable).then_some(UNREADABLE.into()),
@@ -97,10 +108,11 @@ impl<'a> Values<'a> {
             Value::Text(pieces) => Some(self.join(pieces, names).ok()),
             _ => None,
         };
-        let texts: Vec<_> = values().filter_map(text).collect();
+        let mut texts = Vec::new();
+        values().filter_map(text).for_each(|it| texts.push(it));
         let mut texts = texts.iter();
-        let mut args = [Arg::Unreadable; 2 * tracer_abi::MAX_STEPS];
-        for (arg, value) in args.iter_mut().zip(values()) {
+        let mut args = ArrayVec::<_, { MAX_ARGS as usize }>::new();
+        for value in values().take(args.capacity()) {
             let known = match value {
                 Value::Number(operand, format) => {
                     self.operand(operand).ok().map(|it| formatted(it, *format))
@@ -108,9 +120,9 @@ impl<'a> Values<'a> {
                 Value::Text(_) => texts.next().and_then(Option::as_deref).map(Arg::Text),
                 Value::Unknown => None,
             };
-            *arg = known.unwrap_or(Arg::Unreadable);
+            args.push(known.unwrap_or(Arg::Unreadable));
         }
-        with(&args[..values().count().min(args.len())])
+        with(&args)
     }
 
     fn join(
@@ -200,6 +212,7 @@ impl<'a> Values<'a> {
         })
     }
 
+    #[inline]
     fn operand(self, operand: &Operand) -> Result<u64, Missing> {
         match operand {
             Operand::Computed(expr) => expr

@@ -250,7 +250,7 @@ impl Walk<'_> {
                     .iter()
                     .enumerate()
                     .flat_map(|(index, binary)| {
-                        let exported = binary.symbols().named(name).filter(|it| it.is_exported);
+                        let exported = binary.lookup(name).filter(|it| it.is_exported);
                         exported.map(move |it| {
                             (it.kind == SymbolKind::Function).then_some((index, it.address))
                         })

@@ -49,7 +49,7 @@ pub fn awaits_return(action: &Action) -> bool {
 
 impl Wishes {
     pub fn gather(&mut self, profiles: &[Profile], index: usize, binary: &Arc<Binary>) {
-        let defines = |name: &String| binary.symbols().named(name).next().is_some();
+        let defines = |name: &String| binary.lookup(name).next().is_some();
         for (profile_index, profile) in profiles.iter().enumerate() {
             if !profile.detect.iter().all(defines) {
                 continue;

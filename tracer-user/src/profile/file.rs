@@ -9,7 +9,7 @@ use strum::VariantNames;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::expression::{Mistake, Parsed, Parser};
+use super::expression::{MAX_ARGS, Mistake, Parsed, Parser};
 use super::template::{self, NameTables};
 use super::{Detail, EventKind, Field, Pattern, Place, Probe, Profile, Use, Value};
 use crate::expr::{Atom, Expr};
@@ -175,6 +175,9 @@ fn probe(table: Table<'_>, names: &NameTables) -> Parsed<Probe> {
             _ if required.contains(field) => vec![table.require(key, &format!("{key} = \"...\""))?],
             _ => Vec::from_iter(table.get(key)),
         };
+        if let Some(extra) = items.get(usize::from(MAX_ARGS)) {
+            return extra.fail(format!("an instant has at most {MAX_ARGS} arguments"));
+        }
         for item in items {
             fields.push((*field, value(item, *field, names, scope)?));
         }

@@ -16,6 +16,7 @@ use anyhow::{Context, bail};
 
 pub use self::command_line::{call_probe, span_probe, usdt_probe};
 pub use self::event::{EventKind, Field};
+pub use self::expression::MAX_ARGS;
 pub use self::pattern::Pattern;
 use crate::expr::{Condition, Expr};
 use crate::runtimes::Layout;

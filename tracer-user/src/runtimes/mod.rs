@@ -58,7 +58,7 @@ fn entry(binary: &Binary, function: &str) -> Result<u64, String> {
 }
 
 fn explore(binary: &Binary, function: &str) -> Result<Accessor, String> {
-    Ok(Accessor::explore(binary, entry(binary, function)?))
+    Ok(binary.accessor(entry(binary, function)?))
 }
 
 /// What `function` returns on the paths where it makes this many `loads`.

@@ -7,7 +7,7 @@ use super::{
     unknown,
 };
 use crate::binary::Binary;
-use crate::binary::x86_64::{self, Accessor, ArgumentHomes, Body, Machine};
+use crate::binary::x86_64::{self, ArgumentHomes, Body, Machine};
 use crate::expr::{Atom, Expr, Int};
 
 pub const LAYOUT: Layout = Layout { value, sites };
@@ -263,7 +263,8 @@ fn hidden_bus_update(binary: &Binary) -> Result<u64, String> {
         .flat_map(|it| binary.branches().takers(it))
         .filter_map(|it| Some(binary.function_range(it)?.start));
     let adds_size = |entry: &u64| {
-        Accessor::explore(binary, *entry)
+        binary
+            .accessor(*entry)
             .stores
             .into_iter()
             .any(|(place, value)| value == place + arg(2))

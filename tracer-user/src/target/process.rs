@@ -1,5 +1,7 @@
 //! A running process.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
@@ -60,8 +62,7 @@ impl Process {
     /// The size of the executable mappings, which is cheap to watch for loaded libraries. `None`
     /// if thread `tid` has ended.
     pub fn code_size(&self, tid: u32) -> Option<String> {
-        let status = std::fs::read(format!("/proc/{}/task/{tid}/status", self.pid)).ok()?;
-        let status = String::from_utf8_lossy(&status);
+        let status = read_status(&format!("/proc/{}/task/{tid}/status", self.pid))?;
         Some(format!(
             "{} {}",
             field(&status, "VmExe")?,
@@ -95,8 +96,14 @@ impl Process {
 
 /// A line of `/proc/TID/status`.
 pub fn status_field(tid: u32, name: &str) -> Option<String> {
-    let status = std::fs::read(format!("/proc/{tid}/status")).ok()?;
-    field(&String::from_utf8_lossy(&status), name).map(str::to_owned)
+    field(&read_status(&format!("/proc/{tid}/status"))?, name).map(str::to_owned)
+}
+
+/// With room from the start, because a file in `/proc` has no size and this is read often.
+fn read_status(path: &str) -> Option<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(path).ok()?.read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {

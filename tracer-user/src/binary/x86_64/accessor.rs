@@ -10,10 +10,10 @@ use crate::expr::{Atom, Expr};
 
 /// Bounds one path, which ends loops, and all paths together.
 const MAX_PATH: u32 = 300;
-const MAX_TOTAL: u32 = 10_000;
+const MAX_TOTAL: u32 = 2_000;
 
 /// What a function does on any of its paths, in terms of its arguments.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Accessor {
     pub returns: BTreeSet<Expr>,
     pub loads: BTreeSet<Expr>,

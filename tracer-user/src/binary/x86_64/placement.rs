@@ -15,7 +15,7 @@ use crate::binary::Binary;
 use crate::expr::{Atom, Condition, Expr};
 
 /// The most instructions that a move crosses.
-const MAX_DISTANCE: usize = 12;
+const MAX_DISTANCE: usize = 24;
 
 /// Where a probe goes, and how it finds its values there.
 #[derive(Debug, PartialEq)]
