@@ -57,7 +57,7 @@ pub fn print(mut survey: Survey, processes: Vec<Process>) -> anyhow::Result<()> 
             writeln!(out, "{}", table.trim_fmt())?;
             writeln!(
                 out,
-                "{} emulated, {stepped} stepped (a stepped hit costs about five times as much)\n",
+                "{} emulated, {stepped} stepped (a stepped hit costs several times as much)\n",
                 sites.len() - stepped
             )?;
         }
