@@ -11,6 +11,17 @@ pub struct Event<'a> {
     pub kind: Kind<'a>,
 }
 
+impl<'a> Event<'a> {
+    /// Gives an instant its arguments, which are decoded apart from it.
+    #[inline]
+    pub(crate) fn with_args(mut self, values: &'a [Arg<'a>]) -> Self {
+        if let Kind::Instant { args, .. } = &mut self.kind {
+            *args = values;
+        }
+        self
+    }
+}
+
 /// Where an event happened. Task, span, worker and node ids belong to one `(pid, runtime)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Source<'a> {
@@ -61,6 +72,7 @@ macro_rules! vocabulary {
                 }
             }
 
+            #[inline(always)]
             pub(crate) fn is_known(number: u64) -> bool {
                 $(number == $number)||*
             }
@@ -71,6 +83,7 @@ macro_rules! vocabulary {
                 }
             }
 
+            #[inline(always)]
             pub(crate) fn read(
                 number: u64,
                 row: &mut FieldReader<'a, '_>,

@@ -73,7 +73,7 @@ impl Copies {
             && let Some(entry) = id.and_then(|id| self.open.entry((source, id)))
         {
             let (start_ns, tid) = (event.time_ns, event.source.tid);
-            entry.insert_entry(Open {
+            entry.set(Open {
                 link,
                 bytes,
                 start_ns,

@@ -48,7 +48,7 @@ impl Default for Distribution {
 }
 
 impl Distribution {
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, instance: Instance, self_ns: u64) {
         let duration_ns = instance.duration_ns;
         self.rank(instance);
@@ -63,7 +63,7 @@ impl Distribution {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn rank(&mut self, instance: Instance) {
         let is_slower = |it: &Instance| it.duration_ns >= instance.duration_ns;
         if !self.slowest.get(SLOWEST - 1).is_some_and(is_slower) {

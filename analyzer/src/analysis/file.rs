@@ -1,6 +1,5 @@
 //! A file that was read to its end, and can say what its raw ids mean.
 
-use std::collections::hash_map::IntoIter;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
@@ -98,7 +97,10 @@ impl<'a> File<'a> {
     }
 
     /// A table's entries, once what it refused is on record.
-    pub fn drain<K: Hash + Eq, V>(&mut self, table: Bounded<K, V>) -> IntoIter<K, V> {
+    pub fn drain<K: Hash + Eq, V>(
+        &mut self,
+        table: Bounded<K, V>,
+    ) -> impl Iterator<Item = (K, V)> + use<K, V> {
         table.finish(&mut self.quality.over_limit)
     }
 

@@ -47,7 +47,7 @@ impl Followers {
     }
 
     /// A resumed task stays on the `branch` of the tree where it began.
-    #[inline]
+    #[inline(always)]
     pub fn enter(
         &mut self,
         interval: &Interval,
@@ -75,7 +75,7 @@ impl Followers {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn leave(
         &mut self,
         interval: &Interval,
@@ -109,7 +109,7 @@ impl Followers {
     }
 
     /// `times` is `None` for an interval that was set aside.
-    #[inline]
+    #[inline(always)]
     pub fn conclude(
         &mut self,
         interval: &Interval,

@@ -14,7 +14,7 @@ use super::file::File;
 use super::intervals::Interval;
 use super::report::{CriticalPath, PathShare, Utilisation};
 use crate::model::limits::Limit;
-use crate::model::{Name, Names, SourceId};
+use crate::model::{Name, Names, Slots, SourceId};
 
 /// A vertex takes about as much memory as this many edges.
 const VERTEX_SIZE: usize = 4;
@@ -45,7 +45,7 @@ pub struct Graph {
     vertices: Vec<Vertex>,
     edges: Vec<(u32, u32)>,
     /// The work of each source that ran a task, and its tasks that could not be timed.
-    sources: HashMap<SourceId, (u128, u64)>,
+    sources: Slots<SourceId, (u128, u64)>,
 }
 
 impl Graph {
@@ -56,16 +56,19 @@ impl Graph {
             ids: HashMap::default(),
             vertices: Vec::new(),
             edges: Vec::new(),
-            sources: HashMap::default(),
+            sources: Slots::default(),
         }
     }
 
     #[inline]
-    pub fn add(&mut self, source: SourceId, kind: Kind<'_>) {
-        if self.is_dropped {
-            return;
+    pub fn add(&mut self, source: SourceId, kind: &Kind<'_>) {
+        if !self.is_dropped {
+            self.grow(source, kind);
         }
-        match kind {
+    }
+
+    fn grow(&mut self, source: SourceId, kind: &Kind<'_>) {
+        match *kind {
             Kind::TaskSubmit { task, .. }
             | Kind::TaskStart { task, .. }
             | Kind::TaskDone { task } => {
@@ -208,7 +211,7 @@ pub struct Paths {
 impl Paths {
     pub fn add(&mut self, file: &mut File<'_>, mut graph: Graph) {
         let mut has_edges = false;
-        for (&source, &(work_ns, untimed)) in &graph.sources {
+        for (&source, &(work_ns, untimed)) in graph.sources.iter() {
             let Some(owner) = file.vouch(source, subject::EXECUTION) else {
                 continue;
             };

@@ -85,6 +85,7 @@ struct Open {
 
 impl Open {
     /// Ends the current segment, whether it ran or was suspended.
+    #[inline(always)]
     fn pause(&mut self, now_ns: u64, losses: &Losses, followers: &mut Followers) {
         self.out_of_order |= now_ns < self.changed_ns;
         if let Some(stint) = self.stint.take() {
@@ -95,6 +96,23 @@ impl Open {
             times.work_ns = times.work_ns.saturating_add(more.work_ns);
         }
         self.changed_ns = now_ns;
+    }
+
+    #[inline(always)]
+    fn conclude(
+        &self,
+        verdict: Result<Times, Reason>,
+        outcomes: &mut Outcomes,
+        followers: &mut Followers,
+    ) {
+        let interval = &self.interval;
+        if interval.is_counted {
+            match verdict {
+                Ok(times) => outcomes.run(interval, times),
+                Err(reason) => outcomes.reject(interval.id.source, interval.id.metric, reason),
+            }
+            followers.conclude(interval, self.branch, verdict.ok());
+        }
     }
 }
 
@@ -140,6 +158,7 @@ impl Intervals {
     }
 
     /// Ends the wait of a task that starts, or that had no body to start.
+    #[inline(always)]
     pub fn dequeue(&mut self, task: IntervalId) -> Waiting {
         let waiting = self.waiting.remove(&task);
         if let Some(waiting) = &waiting {
@@ -148,6 +167,7 @@ impl Intervals {
         waiting.unwrap_or_default()
     }
 
+    #[inline(always)]
     pub fn begin(&mut self, interval: Interval, event: &Event<'_>) {
         if let Some(unended) = self.open.remove(&interval.id) {
             self.abandon(unended, Reason::NoEnd, event.time_ns);
@@ -157,7 +177,7 @@ impl Intervals {
             let stint = self
                 .followers
                 .enter(&interval, interval.worker, event, &mut branch);
-            entry.insert_entry(Open {
+            entry.set(Open {
                 interval,
                 changed_ns: event.time_ns,
                 stint: Some(stint),
@@ -192,7 +212,7 @@ impl Intervals {
         losses: &Losses,
         is_stray_counted: impl Fn() -> bool,
     ) {
-        let Some(mut open) = self.open.remove(&id) else {
+        let Some(open) = self.open.get_mut(&id) else {
             if is_stray_counted() {
                 self.outcomes.reject(id.source, id.metric, Reason::NoStart);
             }
@@ -206,7 +226,8 @@ impl Intervals {
         } else {
             Ok(open.times)
         };
-        self.conclude(&open, verdict);
+        open.conclude(verdict, &mut self.outcomes, &mut self.followers);
+        self.open.remove(&id);
     }
 
     pub fn unwind(&mut self, span: IntervalId, now_ns: u64, is_stray_counted: impl Fn() -> bool) {
@@ -223,21 +244,7 @@ impl Intervals {
         if let Some(stint) = open.stint.take() {
             self.followers.abandon(&open.interval, stint, now_ns);
         }
-        self.conclude(&open, Err(reason));
-    }
-
-    #[inline]
-    fn conclude(&mut self, open: &Open, verdict: Result<Times, Reason>) {
-        let interval = &open.interval;
-        if interval.is_counted {
-            match verdict {
-                Ok(times) => self.outcomes.run(interval, times),
-                Err(reason) => {
-                    (self.outcomes).reject(interval.id.source, interval.id.metric, reason);
-                }
-            }
-            self.followers.conclude(interval, open.branch, verdict.ok());
-        }
+        open.conclude(Err(reason), &mut self.outcomes, &mut self.followers);
     }
 
     /// What was still running has kept its worker busy until the end, but has no duration.
@@ -248,7 +255,7 @@ impl Intervals {
         let unended = std::mem::replace(&mut self.open, Bounded::new(limits::OPEN_INTERVALS));
         for (_, mut open) in unended.finish(excess) {
             open.pause(end_ns, losses, &mut self.followers);
-            self.conclude(&open, Err(Reason::NoEnd));
+            open.conclude(Err(Reason::NoEnd), &mut self.outcomes, &mut self.followers);
         }
         (self.outcomes, self.followers)
     }

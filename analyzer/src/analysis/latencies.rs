@@ -46,7 +46,7 @@ impl Outcomes {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn measure(&mut self, source: SourceId, series: Series, instance: Instance, self_ns: u64) {
         let place = (self.keeps_places).then(|| Place::new(instance.worker, instance.tid));
         if let Some(entry) = self.measured.entry((source, series, place)) {
@@ -54,7 +54,7 @@ impl Outcomes {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, interval: &Interval, times: Times) {
         let series = Series::Named(interval.id.metric, interval.name, interval.state);
         let instance = instance(interval, interval.start_ns, times.running_ns);
@@ -62,7 +62,7 @@ impl Outcomes {
     }
 
     /// The time from `since_ns` to a task's start.
-    #[inline]
+    #[inline(always)]
     pub fn wait(
         &mut self,
         task: &Interval,

@@ -2,11 +2,11 @@
 //!
 //! Fibers leave intervals in any order, so each thread's stack is a doubly linked list.
 
-use foldhash::HashMap;
 use slab::Slab;
 use trace_format::Source;
 
 use super::tree::BranchId;
+use crate::model::Slots;
 
 /// An interval's place on a thread.
 #[derive(Clone, Debug)]
@@ -58,11 +58,12 @@ impl Frame {
 #[derive(Clone, Debug, Default)]
 pub struct Nesting {
     frames: Slab<Frame>,
-    innermost: HashMap<Thread, usize>,
+    innermost: Slots<Thread, usize>,
 }
 
 impl Nesting {
     /// `descend` turns the new frame's position into that of the frames inside it.
+    #[inline(always)]
     pub fn enter(
         &mut self,
         source: Source<'_>,
@@ -70,10 +71,11 @@ impl Nesting {
         descend: impl FnOnce(Position) -> Position,
     ) -> FrameId {
         let (id, thread) = (self.frames.vacant_key(), (source.pid, source.tid));
+        let outer = self.innermost.get(&thread).copied();
         // Thread 0 is no single thread, so nothing nests on it.
-        let outer = (source.tid != 0)
-            .then(|| self.innermost.insert(thread, id))
-            .flatten();
+        if source.tid != 0 {
+            self.innermost.entry(thread).set(id);
+        }
         if let Some(outer) = outer {
             self.frames[outer].charge(now_ns);
             self.frames[outer].inner = Some(id);
@@ -91,6 +93,7 @@ impl Nesting {
     }
 
     /// `borrowed_ns` is the frame's length, if that is no work of the frames around it.
+    #[inline(always)]
     pub fn leave(&mut self, id: FrameId, now_ns: u64, borrowed_ns: Option<u64>) -> Spent {
         let mut frame = self.frames.remove(id.0);
         if let Some(outer) = frame.outer {
@@ -104,7 +107,7 @@ impl Nesting {
         }
         if let Some(outer) = frame.outer {
             self.frames[outer].innermost_since_ns = now_ns;
-            self.innermost.insert(frame.thread, outer);
+            self.innermost.entry(frame.thread).set(outer);
         } else {
             self.innermost.remove(&frame.thread);
         }

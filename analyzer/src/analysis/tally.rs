@@ -91,7 +91,7 @@ impl Tally {
         let is_here = || scope.has_time(now_ns) && scope.has_place(event.source, None);
         let is_stray_counted = || is_here() && scope.filter.names.is_empty();
         if let Some(graph) = &mut intervals.followers.graph {
-            graph.add(source, event.kind);
+            graph.add(source, &event.kind);
         }
         match event.kind {
             Kind::TaskSubmit { task, name, .. } => {

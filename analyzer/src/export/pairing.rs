@@ -134,7 +134,7 @@ impl<'a> Pairing<'a> {
                         name,
                         state,
                     };
-                    entry.insert_entry((slice, now_ns, event.time_ns));
+                    entry.set((slice, now_ns, event.time_ns));
                     self.out.enter(slice)?;
                 }
             }
@@ -339,7 +339,7 @@ impl<'a> Pairing<'a> {
         };
         self.out.write(Item::Depart(&transfer))?;
         match key.and_then(|key| self.transfers.entry(key)) {
-            Some(entry) => _ = entry.insert_entry(transfer),
+            Some(entry) => entry.set(transfer),
             None => self.out.write(Item::Arrive(&transfer))?,
         }
         Ok(())

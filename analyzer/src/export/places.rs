@@ -130,9 +130,7 @@ impl<'a> Places<'a> {
             }
             None => self.lane(process, Place::Thread(source.tid), stage)?,
         };
-        self.by_thread
-            .entry((process, source.tid))?
-            .insert_entry(lane);
+        self.by_thread.entry((process, source.tid))?.set(lane);
         Some(lane)
     }
 

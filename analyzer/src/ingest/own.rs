@@ -1,12 +1,18 @@
 //! Reads the traces that `tracer` writes.
 
 use std::io::Read;
+use std::panic::resume_unwind;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread;
 
-use anyhow::Result;
-use trace_format::{Damage, DamageKind, Event, EventChunk, Item, Malformed, Reader};
+use anyhow::{Context, Result};
+use trace_format::{Batch, Damage, DamageKind, Event, EventChunk, Item, Malformed, Reader};
 
 use super::{ReadError, input};
 use crate::model::{Losses, Recording};
+
+/// As many as a full chunk holds, so that the decoder seldom waits.
+const BATCHES_AHEAD: usize = 32;
 
 pub fn read(
     bytes: impl Read,
@@ -23,13 +29,7 @@ pub fn read(
         };
         match item {
             Item::Definitions(all) => all.into_iter().for_each(|it| recording.define(it)),
-            Item::Events(chunk) => match read_chunk(&chunk, recording, &mut visit) {
-                Ok(()) => {}
-                Err(Stop::Visitor(error)) => return Err(error),
-                Err(Stop::Malformed(cause)) => {
-                    recording.note_damage(format_args!("at byte {}, {cause}", chunk.offset));
-                }
-            },
+            Item::Events(chunk) => read_chunk(&chunk, recording, &mut visit)?,
             Item::End(end) => recording.end = Some(end),
             Item::Damage(Damage {
                 kind: DamageKind::CutShort,
@@ -46,21 +46,36 @@ pub fn read(
     Ok(())
 }
 
-/// Why a chunk was left before its end.
-enum Stop {
-    Malformed(Malformed),
-    Visitor(anyhow::Error),
-}
-
+/// Decodes on a second thread while this one visits. A fault in the chunk is noted as damage.
 fn read_chunk(
     chunk: &EventChunk,
     recording: &mut Recording,
     visit: &mut impl FnMut(&Event<'_>, &Losses) -> Result<()>,
-) -> Result<(), Stop> {
-    let mut events = chunk.events().map_err(Stop::Malformed)?;
-    while let Some(event) = events.next_event().map_err(Stop::Malformed)? {
-        recording.count(&event);
-        visit(&event, &recording.losses).map_err(Stop::Visitor)?;
+) -> Result<()> {
+    thread::scope(|scope| {
+        let (sender, batches) = sync_channel(BATCHES_AHEAD);
+        let decoder = (thread::Builder::new().spawn_scoped(scope, || decode(chunk, sender)))
+            .context("cannot start a thread")?;
+        for batch in batches {
+            batch.try_for_each(|event| {
+                recording.count(event);
+                visit(event, &recording.losses)
+            })?;
+        }
+        if let Err(cause) = decoder.join().unwrap_or_else(|it| resume_unwind(it)) {
+            recording.note_damage(format_args!("at byte {}, {cause}", chunk.offset));
+        }
+        Ok(())
+    })
+}
+
+/// Stops early if the visitor has.
+fn decode<'c>(chunk: &'c EventChunk, batches: SyncSender<Batch<'c>>) -> Result<(), Malformed> {
+    let mut events = chunk.events()?;
+    loop {
+        let (batch, has_more) = Batch::take(&mut events);
+        if batches.send(batch).is_err() || !has_more? {
+            return Ok(());
+        }
     }
-    Ok(())
 }

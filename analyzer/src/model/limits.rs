@@ -1,10 +1,9 @@
 //! The bounds on memory. Each lies above real use, and what exceeds one is counted.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::{Entry, IntoIter};
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use super::slots::{Entry, Slots};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
@@ -57,7 +56,7 @@ impl Excess {
 /// A map that refuses new keys once it is full, and counts the refusals.
 #[derive(Clone, Debug)]
 pub struct Bounded<K, V> {
-    map: HashMap<K, V>,
+    map: Slots<K, V>,
     limit: Limit,
     refused: u64,
 }
@@ -65,20 +64,23 @@ pub struct Bounded<K, V> {
 impl<K: Hash + Eq, V> Bounded<K, V> {
     pub fn new(limit: Limit) -> Self {
         Self {
-            map: HashMap::default(),
+            map: Slots::default(),
             limit,
             refused: 0,
         }
     }
 
     /// The place for `key`, if it has one or there is room.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, key: K) -> Option<Entry<'_, K, V>> {
-        self.admits(&key).then(|| self.map.entry(key))
+        match self.admits(&key) {
+            true => Some(self.map.entry(key)),
+            false => None,
+        }
     }
 
     /// The value for `key`, or for `spill` when there is no room, so that totals stay true.
-    #[inline]
+    #[inline(always)]
     pub fn value_or_spill(&mut self, key: K, spill: K) -> &mut V
     where
         V: Default,
@@ -87,31 +89,39 @@ impl<K: Hash + Eq, V> Bounded<K, V> {
         self.map.entry(key).or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn admits(&mut self, key: &K) -> bool {
-        let admitted = self.map.len() < self.limit.most || self.map.contains_key(key);
+        self.map.count() < self.limit.most || self.admits_when_full(key)
+    }
+
+    #[cold]
+    fn admits_when_full(&mut self, key: &K) -> bool {
+        let admitted = self.map.get(key).is_some();
         self.refused += u64::from(!admitted);
         admitted
     }
 
+    #[inline(always)]
     pub fn get(&self, key: &K) -> Option<&V> {
         self.map.get(key)
     }
 
+    #[inline(always)]
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         self.map.get_mut(key)
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, key: &K) -> Option<V> {
         self.map.remove(key)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) {
-        self.map.retain(|_, value| keep(value));
+    pub fn retain(&mut self, keep: impl FnMut(&V) -> bool) {
+        self.map.retain(keep);
     }
 
     pub fn count(&self) -> usize {
-        self.map.len()
+        self.map.count()
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
@@ -127,9 +137,9 @@ impl<K: Hash + Eq, V> Bounded<K, V> {
     }
 
     /// Gives up the entries, once the refusals are on record.
-    pub fn finish(self, excess: &mut Excess) -> IntoIter<K, V> {
+    pub fn finish(self, excess: &mut Excess) -> impl Iterator<Item = (K, V)> + use<K, V> {
         excess.add(self.excess());
-        self.map.into_iter()
+        self.map.into_entries()
     }
 }
 

@@ -49,7 +49,8 @@ pub struct Losses {
     pub gaps: Vec<Gap>,
     pub gap_count: u64,
     last_gap_until_ns: Option<u64>,
-    last_damage_ns: Option<u64>,
+    /// Of gaps and of damage.
+    latest_ns: Option<u64>,
 }
 
 impl Default for Losses {
@@ -59,7 +60,7 @@ impl Default for Losses {
             gaps: Vec::new(),
             gap_count: 0,
             last_gap_until_ns: None,
-            last_damage_ns: None,
+            latest_ns: None,
         }
     }
 }
@@ -75,7 +76,7 @@ impl Losses {
     /// The last moment at which events are known to be missing.
     #[inline]
     pub fn latest_ns(&self) -> Option<u64> {
-        self.last_gap_until_ns.max(self.last_damage_ns)
+        self.latest_ns
     }
 
     pub(super) fn add(&mut self, mut gap: Gap, site: Option<u32>, count: Option<u64>) {
@@ -90,10 +91,11 @@ impl Losses {
             open.until_ns = open.until_ns.max(gap.until_ns);
         }
         self.last_gap_until_ns = self.last_gap_until_ns.max(Some(gap.until_ns));
+        self.latest_ns = self.latest_ns.max(self.last_gap_until_ns);
     }
 
     /// Damage hides events just as a gap does, so it spoils whatever was open at `time_ns`.
     pub(super) fn add_damage(&mut self, time_ns: Option<u64>) {
-        self.last_damage_ns = self.last_damage_ns.max(time_ns);
+        self.latest_ns = self.latest_ns.max(time_ns);
     }
 }

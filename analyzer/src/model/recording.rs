@@ -59,7 +59,7 @@ impl Recording {
             }
             _ => {
                 if let Some(entry) = self.definitions.entry(definition.key()) {
-                    entry.insert_entry(definition);
+                    entry.set(definition);
                 }
             }
         }

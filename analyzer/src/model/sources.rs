@@ -29,6 +29,8 @@ impl SourceId {
 pub struct Sources {
     by_pid: HashMap<u32, Vec<SourceId>>,
     sources: Vec<(u32, String)>,
+    /// Of the latest event, and so most likely of the next.
+    latest: Option<SourceId>,
     refused: u64,
 }
 
@@ -36,6 +38,13 @@ impl Sources {
     /// `None` beyond the limit.
     #[inline]
     pub fn intern(&mut self, source: Source<'_>) -> Option<SourceId> {
+        if (self.latest).is_none_or(|id| self.get(id) != (source.pid, source.runtime)) {
+            self.latest = self.find(source);
+        }
+        self.latest
+    }
+
+    fn find(&mut self, source: Source<'_>) -> Option<SourceId> {
         let mut in_process = self.by_pid.get(&source.pid).into_iter().flatten();
         let known = in_process.find(|&&id| self.get(id).1 == source.runtime);
         known.copied().or_else(|| self.add(source))
@@ -58,6 +67,7 @@ impl Sources {
     }
 
     /// The pid and the runtime.
+    #[inline]
     pub fn get(&self, id: SourceId) -> (u32, &str) {
         let (pid, runtime) = &self.sources[id.0 as usize];
         (*pid, runtime)

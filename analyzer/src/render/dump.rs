@@ -167,7 +167,7 @@ impl Dump {
         match event.kind {
             Kind::SpanBegin { span, name, .. } => {
                 let entry = self.open_spans.entry((source, span))?;
-                entry.insert_entry(self.names.intern(name));
+                entry.set(self.names.intern(name));
                 None
             }
             Kind::SpanEnd { span } | Kind::SpanUnwound { span } => {

@@ -55,13 +55,20 @@ pub struct Events<'c> {
     strings: Vec<&'c str>,
     sources: Vec<Source<'c>>,
     remaining: u64,
-    args: Vec<Arg<'c>>,
+    /// Of the latest instant.
+    pub(super) args: Vec<Arg<'c>>,
 }
 
-impl Events<'_> {
+impl<'c> Events<'c> {
     /// The next event of a kind that this release knows.
     #[inline]
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, Malformed> {
+        Ok((self.next_without_args()?).map(|event| event.with_args(&self.args)))
+    }
+
+    /// Inlined whole, so that the fields stay in registers until they reach their place.
+    #[inline(always)]
+    pub(super) fn next_without_args(&mut self) -> Result<Option<Event<'c>>, Malformed> {
         let (kind, source, time_ns) = loop {
             if self.remaining == 0 {
                 return Ok(None);
@@ -80,7 +87,7 @@ impl Events<'_> {
             absent: column(columns, ABSENT_COLUMN)?.take()?,
             columns,
             strings: &self.strings,
-            args: Some(&mut self.args),
+            args: &mut self.args,
             position: ABSENT_COLUMN + 1,
         };
         Ok(Some(Event {
@@ -91,19 +98,18 @@ impl Events<'_> {
     }
 }
 
-/// Reads the fields of one event, which lives for `'a`, from a chunk that lives for `'c`.
-pub struct FieldReader<'a, 'c> {
+/// Reads the fields of one event from a chunk that lives for `'c`.
+pub struct FieldReader<'c, 'a> {
     columns: &'a mut [Column<'c>],
     strings: &'a [&'c str],
-    /// Lent to the event by the one field that needs it.
-    args: Option<&'a mut Vec<Arg<'c>>>,
+    args: &'a mut Vec<Arg<'c>>,
     position: usize,
     absent: u64,
 }
 
-impl<'a> FieldReader<'a, '_> {
-    #[inline]
-    pub fn field<T: Field<'a>>(&mut self) -> Result<T, Malformed> {
+impl<'c> FieldReader<'c, '_> {
+    #[inline(always)]
+    pub fn field<T: Field<'c>>(&mut self) -> Result<T, Malformed> {
         let value = T::read(self);
         self.position += 1;
         value
@@ -115,19 +121,20 @@ impl<'a> FieldReader<'a, '_> {
         self.absent >> (self.position - 1) & 1 == 1 || self.position >= self.columns.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(&mut self) -> Result<u64, Malformed> {
         column(self.columns, self.position)?.take_difference()
     }
 
-    #[inline]
-    pub(super) fn text(&mut self) -> Result<&'a str, Malformed> {
+    #[inline(always)]
+    pub(super) fn text(&mut self) -> Result<&'c str, Malformed> {
         entry(self.strings, column(self.columns, self.position)?.take()?)
     }
 
-    pub(super) fn args(&mut self) -> Result<&'a [Arg<'a>], Malformed> {
-        let args = self.args.take().ok_or(Malformed("two argument lists"))?;
-        args.clear();
+    /// Leaves them with the cursor, since they cannot be borrowed from the chunk.
+    #[inline(always)]
+    pub(super) fn set_args_aside(&mut self) -> Result<(), Malformed> {
+        self.args.clear();
         let count = column(self.columns, self.position)?.take()?;
         if count > MAX_ARGS as u64 {
             return Err(Malformed("too many arguments"));
@@ -135,7 +142,7 @@ impl<'a> FieldReader<'a, '_> {
         for index in 0..count as usize {
             let tag = column(self.columns, self.position)?.take()?;
             let value = column(self.columns, self.position + 1 + index)?.take_difference()?;
-            args.push(match tag {
+            self.args.push(match tag {
                 tag::UNSIGNED => Arg::Unsigned(value),
                 tag::SIGNED => Arg::Signed(value.cast_signed()),
                 tag::FLOAT => Arg::Float(f64::from_bits(value)),
@@ -144,7 +151,7 @@ impl<'a> FieldReader<'a, '_> {
                 _ => Arg::Unreadable,
             });
         }
-        Ok(args)
+        Ok(())
     }
 }
 
@@ -155,12 +162,12 @@ struct Column<'c> {
 }
 
 impl Column<'_> {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Result<u64, Malformed> {
         varint::take(&mut self.bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_difference(&mut self) -> Result<u64, Malformed> {
         self.previous = self.previous.wrapping_add(varint::unzigzag(self.take()?));
         Ok(self.previous)

@@ -13,6 +13,7 @@ impl<'a> Field<'a> for u64 {
         row.number(self);
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
         row.number()
     }
@@ -23,6 +24,7 @@ impl<'a> Field<'a> for u32 {
         row.number(self.into());
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
         Self::try_from(row.number()?).map_err(|_| Malformed("an id over 32 bits"))
     }
@@ -33,6 +35,7 @@ impl<'a> Field<'a> for i64 {
         row.number(self.cast_unsigned());
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
         row.number().map(u64::cast_signed)
     }
@@ -43,6 +46,7 @@ impl<'a> Field<'a> for bool {
         row.number(self.into());
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
         Ok(row.number()? != 0)
     }
@@ -53,6 +57,7 @@ impl<'a> Field<'a> for &'a str {
         row.text(self);
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
         row.text()
     }
@@ -63,8 +68,10 @@ impl<'a> Field<'a> for &'a [Arg<'a>] {
         row.args(self);
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
-        row.args()
+        row.set_args_aside()?;
+        Ok(&[])
     }
 }
 
@@ -76,6 +83,7 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
         }
     }
 
+    #[inline(always)]
     fn read(row: &mut FieldReader<'a, '_>) -> Result<Self, Malformed> {
         if row.is_absent() {
             return Ok(None);

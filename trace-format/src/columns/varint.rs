@@ -11,8 +11,21 @@ pub fn put(bytes: &mut Vec<u8>, mut value: u64) {
     bytes.push(value as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> Result<u64, Malformed> {
+    // One byte or two, as nearly always. Which of them is a toss-up, so that takes no branch.
+    if let [low, high, ..] = **bytes
+        && low & high < 0x80
+    {
+        let is_long = low >> 7;
+        *bytes = &bytes[1 + usize::from(is_long)..];
+        return Ok(u64::from(low & 0x7f) | u64::from(high * is_long) << 7);
+    }
+    take_any(bytes)
+}
+
+#[cold]
+fn take_any(bytes: &mut &[u8]) -> Result<u64, Malformed> {
     let mut value = 0;
     for shift in (0..u64::BITS).step_by(7) {
         let &byte = bytes.split_off_first().ok_or(Malformed("a short column"))?;

@@ -55,7 +55,7 @@ impl Activity {
                     .or_default()
                     .entry(id)
                     .or_default()
-                    .add(&lane.settled);
+                    .add(lane.settled());
             }
         }
         let pools: BTreeMap<_, _> = (file.sources.ids().map(|id| file.owner(id)))

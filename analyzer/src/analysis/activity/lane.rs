@@ -107,7 +107,8 @@ pub struct Lane {
     since: Reading,
     accounts: Accounts,
     /// The accounts as of the runtime's latest work. Shutdown is not charged, as no work follows.
-    pub settled: Accounts,
+    /// `None` while they are the same, which saves a copy for each task.
+    settled: Option<Accounts>,
 }
 
 impl Lane {
@@ -119,7 +120,7 @@ impl Lane {
             stack: Vec::new(),
             since: Reading::default(),
             accounts: Accounts::default(),
-            settled: Accounts::default(),
+            settled: None,
         }
     }
 
@@ -131,27 +132,38 @@ impl Lane {
     #[inline]
     pub fn charge(&mut self, now: Reading, latest_work: Reading) {
         let usage = self.usage();
-        if self.since.all_ns <= latest_work.all_ns {
-            self.settled = self.accounts;
-            self.settled.charge(usage, self.since, latest_work);
+        if now.all_ns == latest_work.all_ns {
+            self.settled = None;
+        } else if self.since.all_ns <= latest_work.all_ns {
+            (self.settled.insert(self.accounts)).charge(usage, self.since, latest_work);
         }
         self.accounts.charge(usage, self.since, now);
         self.since = now;
     }
 
+    pub fn settled(&self) -> &Accounts {
+        self.settled.as_ref().unwrap_or(&self.accounts)
+    }
+
+    #[inline]
     pub fn push(&mut self, id: IntervalId, usage: Use) {
         if self.stack.len() < DEEPEST {
             self.stack.push((id, usage));
         }
     }
 
+    #[inline]
     pub fn find(&self, id: IntervalId) -> Option<(usize, Use)> {
         let position = self.stack.iter().rposition(|&(it, _)| it == id)?;
         Some((position, self.stack[position].1))
     }
 
+    #[inline]
     pub fn remove(&mut self, position: usize) {
-        self.stack.remove(position);
+        match position + 1 == self.stack.len() {
+            true => self.stack.truncate(position),
+            false => _ = self.stack.remove(position),
+        }
     }
 
     /// After a gap, nothing that was open is known to be so still. A deep stack is cut back,

@@ -65,7 +65,7 @@ impl Pool {
     }
 
     /// Extends the time in which the runtime was at work. Its counts may change only after this.
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, clock: Clock) {
         let (reading, demand) = (
             self.read(clock),
@@ -174,7 +174,7 @@ impl Activity {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn change_ready(&mut self, source: SourceId, change: isize) {
         let clock = self.clock;
         let pool = self.pool(source);
@@ -183,7 +183,7 @@ impl Activity {
         self.gauge(Gauge::Ready, change as i64);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, interval: &Interval, tid: u32, worker: RawId) -> Option<LaneId> {
         let (usage, source) = (interval.usage?, interval.id.source);
         self.pool(source).uses |= usage.bit();
@@ -200,7 +200,7 @@ impl Activity {
         Some(LaneId(lane))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn leave(&mut self, LaneId(lane): LaneId, id: IntervalId) {
         if let Some((position, usage)) = self.lanes[lane].find(id) {
             self.change(lane, usage.is_work(), |lane| lane.remove(position));
@@ -208,7 +208,7 @@ impl Activity {
     }
 
     /// Charges a lane for its use so far, and lets `edit` change that use.
-    #[inline]
+    #[inline(always)]
     fn change(&mut self, lane: usize, is_work: bool, edit: impl FnOnce(&mut Lane)) {
         let lane = &mut self.lanes[lane];
         let pool = &mut self.pools[lane.source.index()];
@@ -236,12 +236,16 @@ impl Activity {
     /// The lane of a worker, or else of the worker that a thread last was.
     #[inline]
     fn lane(&mut self, source: SourceId, tid: u32, worker: RawId) -> Option<usize> {
+        match self.by_thread.get(&(source, tid)).copied() {
+            _ if tid == 0 && worker.is_none() => None,
+            Some(lane) if worker.is_none() || self.lanes[lane].worker == worker => Some(lane),
+            _ => self.change_lane(source, tid, worker),
+        }
+    }
+
+    fn change_lane(&mut self, source: SourceId, tid: u32, worker: RawId) -> Option<usize> {
         let current = self.by_thread.get(&(source, tid)).copied();
         let lane = match (current, worker) {
-            (_, None) if tid == 0 => return None,
-            (Some(lane), _) if worker.is_none() || self.lanes[lane].worker == worker => {
-                return Some(lane);
-            }
             (_, Some(id)) if self.by_worker.contains_key(&(source, id)) => {
                 self.by_worker[&(source, id)]
             }
@@ -257,7 +261,7 @@ impl Activity {
             self.lanes[lane].worker = worker;
             self.by_worker.insert((source, id), lane);
         }
-        self.by_thread.entry((source, tid))?.insert_entry(lane);
+        self.by_thread.entry((source, tid))?.set(lane);
         Some(lane)
     }
 

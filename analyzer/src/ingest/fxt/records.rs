@@ -109,7 +109,7 @@ impl Records {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Record<'_>>, ReadError> {
         if self.left == 0 && !self.find_events()? {
             return Ok(None);

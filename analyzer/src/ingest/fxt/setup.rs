@@ -41,7 +41,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, record: &Record<'_>) {
         match record.code {
             code::WORKER_INIT => _ = self.add_worker(record),

@@ -76,7 +76,7 @@ impl Sts {
             }
         };
         if let Some(entry) = table.entry(id.parse().ok()?) {
-            entry.insert_entry(self.names.intern(name));
+            entry.set(self.names.intern(name));
         }
         Some(())
     }

@@ -32,7 +32,7 @@ pub fn tables(report: &Report, all: &[Latency], most_rows: usize, page: &mut Pag
 
 fn heading(metric: Metric, with_self: bool) -> Vec<String> {
     let cells = [labels::metric(metric), "count", "total"].into_iter();
-    let cells = cells.chain(with_self.then_some("self"));
+    let cells = cells.chain(with_self.then(|| self_cell(metric, "self")));
     let cells = cells.chain(["p50", "p90", "p99", "p99.9", "max", "min … max"]);
     cells.map(String::from).collect()
 }
@@ -45,10 +45,18 @@ fn row(latency: &Latency, workers: &Labels, with_self: bool) -> Vec<String> {
         duration(it.total_ns),
     ]
     .into_iter()
-    .chain(with_self.then(|| duration(it.self_ns)))
+    .chain(with_self.then(|| self_cell(latency.metric, duration(it.self_ns))))
     .chain([it.p50_ns, it.p90_ns, it.p99_ns, it.p999_ns, it.max_ns].map(duration))
     .chain(once(shape(&it.histogram)))
     .collect()
+}
+
+/// Nothing nests in a wait or a copy, so their cells are blank, and only keep the columns in line.
+fn self_cell<T: Default>(metric: Metric, cell: T) -> T {
+    match metric {
+        Metric::Execution | Metric::Span => cell,
+        _ => T::default(),
+    }
 }
 
 fn shape(bins: &[Bin]) -> String {

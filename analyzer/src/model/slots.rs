@@ -1,0 +1,232 @@
+//! A map that finds most keys by an index, with no hashing and no search.
+//!
+//! The ids that are in use at one time lie close together, so their low bits give each a slot of
+//! its own. A key whose slot is taken goes to a hash map, so no choice of keys makes this slow.
+
+use std::collections::hash_map;
+use std::hash::{Hash, Hasher};
+
+use foldhash::HashMap;
+
+/// Both are powers of two. More slots would no longer fit in a core's cache.
+const FIRST_SLOTS: usize = 64;
+const MOST_SLOTS: usize = 1 << 14;
+
+#[derive(Clone, Debug)]
+pub struct Slots<K, V> {
+    slots: Vec<Option<(K, V)>>,
+    /// How many slots are taken.
+    taken: usize,
+    crowded_out: HashMap<K, V>,
+}
+
+impl<K, V> Default for Slots<K, V> {
+    fn default() -> Self {
+        Self::with_slots(FIRST_SLOTS)
+    }
+}
+
+impl<K, V> Slots<K, V> {
+    fn with_slots(count: usize) -> Self {
+        Self {
+            slots: std::iter::repeat_with(|| None).take(count).collect(),
+            taken: 0,
+            crowded_out: HashMap::default(),
+        }
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.taken + self.crowded_out.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        let seated = self.slots.iter().flatten().map(|(key, value)| (key, value));
+        seated.chain(&self.crowded_out)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        let seated = self.slots.iter_mut().flatten().map(|(_, value)| value);
+        seated.chain(self.crowded_out.values_mut())
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = (K, V)> {
+        self.slots.into_iter().flatten().chain(self.crowded_out)
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) {
+        for slot in &mut self.slots {
+            self.taken -= usize::from(slot.take_if(|(_, value)| !keep(value)).is_some());
+        }
+        self.crowded_out.retain(|_, value| keep(value));
+    }
+}
+
+impl<K: Hash + Eq, V> Slots<K, V> {
+    #[inline(always)]
+    fn index(&self, key: &K) -> usize {
+        let mut digits = Digits(0);
+        key.hash(&mut digits);
+        digits.finish() as usize & (self.slots.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: &K) -> Option<&V> {
+        match &self.slots[self.index(key)] {
+            Some((seated, value)) if seated == key => Some(value),
+            _ if self.crowded_out.is_empty() => None,
+            _ => self.crowded_out.get(key),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        let index = self.index(key);
+        match &mut self.slots[index] {
+            Some((seated, value)) if seated == key => Some(value),
+            _ if self.crowded_out.is_empty() => None,
+            _ => self.crowded_out.get_mut(key),
+        }
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        let index = self.index(key);
+        match self.slots[index].take_if(|(seated, _)| seated == key) {
+            Some((_, value)) => {
+                self.taken -= 1;
+                Some(value)
+            }
+            None if self.crowded_out.is_empty() => None,
+            None => self.crowded_out.remove(key),
+        }
+    }
+
+    #[inline(always)]
+    pub fn entry(&mut self, key: K) -> Entry<'_, K, V> {
+        let index = self.index(&key);
+        let has_slot = match &self.slots[index] {
+            Some((seated, _)) => *seated == key,
+            None => self.crowded_out.is_empty() || !self.crowded_out.contains_key(&key),
+        };
+        match has_slot {
+            true => Entry::Slot(key, &mut self.slots[index], &mut self.taken),
+            false => self.crowded_entry(key),
+        }
+    }
+
+    /// Makes more slots if they are too few, rather than the key unlucky.
+    #[cold]
+    fn crowded_entry(&mut self, key: K) -> Entry<'_, K, V> {
+        let slots = self.slots.len();
+        if slots == MOST_SLOTS || self.count() < slots / 16 {
+            return Entry::CrowdedOut(self.crowded_out.entry(key));
+        }
+        for (key, value) in std::mem::replace(self, Self::with_slots(slots * 2)).into_entries() {
+            self.entry(key).set(value);
+        }
+        self.entry(key)
+    }
+}
+
+/// The place of a key, which may have no value yet.
+pub enum Entry<'a, K, V> {
+    /// With the count of slots that are taken.
+    Slot(K, &'a mut Option<(K, V)>, &'a mut usize),
+    CrowdedOut(hash_map::Entry<'a, K, V>),
+}
+
+impl<'a, K, V> Entry<'a, K, V> {
+    #[inline(always)]
+    pub fn or_insert_with(self, make: impl FnOnce() -> V) -> &'a mut V {
+        match self {
+            Self::Slot(key, slot, taken) => {
+                *taken += usize::from(slot.is_none());
+                &mut slot.get_or_insert_with(|| (key, make())).1
+            }
+            Self::CrowdedOut(entry) => entry.or_insert_with(make),
+        }
+    }
+
+    #[inline(always)]
+    pub fn or_default(self) -> &'a mut V
+    where
+        V: Default,
+    {
+        self.or_insert_with(V::default)
+    }
+
+    #[inline(always)]
+    pub fn set(self, value: V) {
+        match self {
+            Self::Slot(key, slot, taken) => {
+                *taken += usize::from(slot.is_none());
+                *slot = Some((key, value));
+            }
+            Self::CrowdedOut(entry) => _ = entry.insert_entry(value),
+        }
+    }
+}
+
+/// Reads the fields of a key as the digits of one number, so that neighbours stay neighbours.
+struct Digits(u64);
+
+impl Hasher for Digits {
+    #[inline]
+    fn write_u64(&mut self, digit: u64) {
+        self.0 = self.0.wrapping_mul(37).wrapping_add(digit);
+    }
+
+    #[inline]
+    fn write_u32(&mut self, digit: u32) {
+        self.write_u64(digit.into());
+    }
+
+    #[inline]
+    fn write_usize(&mut self, digit: usize) {
+        self.write_u64(digit as u64);
+    }
+
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&it| self.write_u64(it.into()));
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_plain_map_while_keys_collide_and_slots_grow() {
+        let (mut slots, mut plain) = (Slots::<u64, u64>::default(), BTreeMap::new());
+        for step in 0..200_000_u64 {
+            let roll = step.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes();
+            let key = roll % (1 + step / 50) + roll % 3 * MOST_SLOTS as u64;
+            match roll % 7 {
+                0..3 => assert_eq!(slots.remove(&key), plain.remove(&key)),
+                3 => {
+                    slots.entry(key).set(step);
+                    plain.insert(key, step);
+                }
+                _ => {
+                    *slots.entry(key).or_default() += 1;
+                    *plain.entry(key).or_default() += 1;
+                }
+            }
+            assert_eq!(slots.get(&key), plain.get(&key));
+            assert_eq!(slots.get_mut(&(key + 1)), plain.get_mut(&(key + 1)));
+        }
+        slots.retain(|value| value % 2 == 0);
+        plain.retain(|_, value| *value % 2 == 0);
+        assert_eq!(slots.count(), plain.len());
+        assert_eq!(BTreeMap::from_iter(slots.into_entries()), plain);
+    }
+}
