@@ -41,7 +41,7 @@ struct Vertex {
 pub struct Graph {
     limit: Limit,
     is_dropped: bool,
-    ids: HashMap<(SourceId, Role, u64), u32>,
+    ids: Slots<(SourceId, Role, u64), u32>,
     vertices: Vec<Vertex>,
     edges: Vec<(u32, u32)>,
     /// The work of each source that ran a task, and its tasks that could not be timed.
@@ -53,7 +53,7 @@ impl Graph {
         Self {
             limit,
             is_dropped: false,
-            ids: HashMap::default(),
+            ids: Slots::default(),
             vertices: Vec::new(),
             edges: Vec::new(),
             sources: Slots::default(),
@@ -141,7 +141,7 @@ impl Graph {
 
     /// The heaviest path, and whether a cycle kept some vertices out of the search.
     fn longest_path(&mut self) -> (Path, bool) {
-        self.ids = HashMap::default();
+        self.ids = Slots::default();
         self.edges.sort_unstable();
         let count = self.vertices.len();
         let mut unmet = vec![0_u32; count];

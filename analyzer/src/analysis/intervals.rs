@@ -144,6 +144,7 @@ impl Intervals {
         }
     }
 
+    #[inline]
     pub fn ready(&mut self, task: IntervalId, now_ns: u64) {
         let before = self.waiting.count();
         // A suspended task may pass through a queue again.

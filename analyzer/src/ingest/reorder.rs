@@ -24,7 +24,7 @@ impl<T> Reorder<T> {
     }
 
     /// Returns the earliest item once the window is full.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, time_ns: u64, item: T) -> Option<(u64, T)> {
         if time_ns >= self.latest_ns {
             self.latest_ns = time_ns;
@@ -37,7 +37,7 @@ impl<T> Reorder<T> {
         is_full.then(|| self.pop()).flatten()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<(u64, T)> {
         if let Some(straggler) = self.stragglers.first_entry()
             && (self.in_order.front()).is_none_or(|&(time_ns, _)| straggler.key().0 < time_ns)

@@ -44,7 +44,7 @@ impl Names {
         self.selected[name.0 as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, text: &str) -> Name {
         match self.numbers.get(text) {
             Some(&name) => name,

@@ -2,21 +2,21 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use super::Slots;
 
 /// At least this many of the latest entries are kept, and at most twice as many.
 const KEPT: usize = 1 << 20;
 
 pub struct Recent<K, V> {
-    young: HashMap<K, V>,
-    old: HashMap<K, V>,
+    young: Slots<K, V>,
+    old: Slots<K, V>,
 }
 
 impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {
         Self {
-            young: HashMap::default(),
-            old: HashMap::default(),
+            young: Slots::default(),
+            old: Slots::default(),
         }
     }
 }
@@ -24,11 +24,10 @@ impl<K, V> Default for Recent<K, V> {
 impl<K: Hash + Eq, V: Copy> Recent<K, V> {
     #[inline]
     pub fn insert(&mut self, key: K, value: V) {
-        if self.young.len() == KEPT {
-            std::mem::swap(&mut self.young, &mut self.old);
-            self.young.clear();
+        if self.young.count() == KEPT {
+            self.old = std::mem::take(&mut self.young);
         }
-        self.young.insert(key, value);
+        self.young.entry(key).set(value);
     }
 
     #[inline]

@@ -8,9 +8,12 @@ use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 
-/// Both are powers of two. More slots would no longer fit in a core's cache.
+/// Both are powers of two. The second bounds what scattered keys can waste in empty slots.
 const FIRST_SLOTS: usize = 64;
-const MOST_SLOTS: usize = 1 << 14;
+const MOST_SLOTS: usize = 1 << 19;
+
+/// Fewer slots than this take so little memory that they may be mostly empty.
+const FEW_SLOTS: usize = 1 << 12;
 
 #[derive(Clone, Debug)]
 pub struct Slots<K, V> {
@@ -119,7 +122,8 @@ impl<K: Hash + Eq, V> Slots<K, V> {
     #[cold]
     fn crowded_entry(&mut self, key: K) -> Entry<'_, K, V> {
         let slots = self.slots.len();
-        if slots == MOST_SLOTS || self.count() < slots / 16 {
+        let crowd = slots / if slots < FEW_SLOTS { 16 } else { 2 };
+        if slots == MOST_SLOTS || self.count() < crowd {
             return Entry::CrowdedOut(self.crowded_out.entry(key));
         }
         for (key, value) in std::mem::replace(self, Self::with_slots(slots * 2)).into_entries() {

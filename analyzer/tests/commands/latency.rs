@@ -112,6 +112,20 @@ fn nested_time_is_not_self_time_and_partial_tasks_are_set_aside() {
 }
 
 #[test]
+fn waits_have_no_self_column() {
+    let mut trace = Trace::starpu();
+    trace.ready(3, 1).start(10, 1, "outer").end(110, 1);
+    trace.start(20, 2, "inner").end(30, 2);
+    let text = trace.run("latency").stdout;
+    let heading = |title| {
+        let mut lines = text.lines();
+        (lines.find(|it| it.starts_with(title) && it.contains("p50"))).unwrap()
+    };
+    assert_has(heading("Execution"), "self");
+    assert!(!heading("Queue wait").contains("self"), "{text}");
+}
+
+#[test]
 fn a_task_that_suspends_twice_is_one_task_of_three_segments() {
     let (task, worker) = (1, None);
     let mut trace = Trace::starpu();

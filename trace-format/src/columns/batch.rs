@@ -61,3 +61,44 @@ impl<'c> Batch<'c> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::Encoder;
+    use crate::{EventChunk, Source};
+
+    #[test]
+    fn instants_keep_their_own_arguments_across_batches() {
+        let args = [Arg::Unsigned(1), Arg::Text("two"), Arg::Signed(-3)];
+        let event = |n: usize| Event {
+            time_ns: (n * n) as u64,
+            source: Source::default(),
+            kind: match args.get(n % 5..) {
+                Some(args) => Kind::Instant { name: "f", args },
+                None => Kind::TaskEnd { task: n as u64 },
+            },
+        };
+        let (mut encoder, count) = (Encoder::default(), 2 * Batch::EVENTS + 7);
+        (0..count).for_each(|n| encoder.push(&event(n)));
+        let chunk = EventChunk {
+            offset: 0,
+            first_ns: 0,
+            last_ns: 0,
+            watermark_ns: 0,
+            payload: encoder.take(),
+        };
+
+        let (mut events, mut seen) = (chunk.events().unwrap(), 0);
+        for expects_more in [true, true, false] {
+            let (batch, has_more) = Batch::take(&mut events);
+            assert_eq!(has_more, Ok(expects_more));
+            let Ok(()) = batch.try_for_each(|it| {
+                assert_eq!(*it, event(seen));
+                seen += 1;
+                Ok::<_, std::convert::Infallible>(())
+            });
+        }
+        assert_eq!(seen, count);
+    }
+}

@@ -160,6 +160,7 @@ impl Activity {
         self.gauge(Gauge::Submitted, 1);
     }
 
+    #[inline(always)]
     pub fn enqueue(&mut self, source: SourceId, was_submitted: bool) {
         if was_submitted {
             self.gauge(Gauge::Submitted, -1);
@@ -167,6 +168,7 @@ impl Activity {
         self.change_ready(source, 1);
     }
 
+    #[inline(always)]
     pub fn dequeue(&mut self, source: SourceId, was_ready: bool) {
         match was_ready {
             true => self.change_ready(source, -1),
@@ -234,7 +236,7 @@ impl Activity {
     }
 
     /// The lane of a worker, or else of the worker that a thread last was.
-    #[inline]
+    #[inline(always)]
     fn lane(&mut self, source: SourceId, tid: u32, worker: RawId) -> Option<usize> {
         match self.by_thread.get(&(source, tid)).copied() {
             _ if tid == 0 && worker.is_none() => None,

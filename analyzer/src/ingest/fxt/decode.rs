@@ -91,7 +91,7 @@ impl Decoder {
     }
 
     /// The step and its thread, or 0 if the record names none.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&mut self, record: &Record<'_>) -> Option<(u32, Step)> {
         self.setup.note(record);
         let is_old = self.setup.layout == Layout::Old;
