@@ -1,7 +1,6 @@
 //! Reads the traces that `tracer` writes.
 
 use std::io::Read;
-use std::panic::resume_unwind;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 
@@ -11,15 +10,22 @@ use trace_format::{Batch, Damage, DamageKind, Event, EventChunk, Item, Malformed
 use super::{ReadError, input};
 use crate::model::{Losses, Recording};
 
-/// As many as a full chunk holds, so that the decoder seldom waits.
-const BATCHES_AHEAD: usize = 32;
+/// Chunks are gathered up to this size for one decoding thread, so that few are started.
+const GROUP_BYTES: usize = 8 << 20;
+
+/// Lets either thread go on for a time slice while the other has no core.
+const BATCHES_AHEAD: usize = 64;
+
+/// The next events, or else what is wrong with the rest of the chunk at an offset.
+type Decoded<'c> = Result<Batch<'c>, (u64, Malformed)>;
 
 pub fn read(
     bytes: impl Read,
     recording: &mut Recording,
     mut visit: impl FnMut(&Event<'_>, &Losses) -> Result<()>,
 ) -> Result<()> {
-    for item in Reader::new(bytes).map_err(ReadError::Open)? {
+    let mut items = Reader::new(bytes).map_err(ReadError::Open)?.peekable();
+    while let Some(item) = items.next() {
         let item = match item {
             Err(cause) if input::is_damage(&cause) => {
                 recording.note_damage(cause);
@@ -29,7 +35,17 @@ pub fn read(
         };
         match item {
             Item::Definitions(all) => all.into_iter().for_each(|it| recording.define(it)),
-            Item::Events(chunk) => read_chunk(&chunk, recording, &mut visit)?,
+            Item::Events(first) => {
+                let (mut size, mut group) = (first.size(), vec![first]);
+                while size < GROUP_BYTES
+                    && let Some(Ok(Item::Events(next))) =
+                        items.next_if(|it| matches!(it, Ok(Item::Events(_))))
+                {
+                    size += next.size();
+                    group.push(next);
+                }
+                read_chunks(&group, recording, &mut visit)?;
+            }
             Item::End(end) => recording.end = Some(end),
             Item::Damage(Damage {
                 kind: DamageKind::CutShort,
@@ -46,36 +62,46 @@ pub fn read(
     Ok(())
 }
 
-/// Decodes on a second thread while this one visits. A fault in the chunk is noted as damage.
-fn read_chunk(
-    chunk: &EventChunk,
+/// Decodes on a second thread while this one visits.
+fn read_chunks(
+    chunks: &[EventChunk],
     recording: &mut Recording,
     visit: &mut impl FnMut(&Event<'_>, &Losses) -> Result<()>,
 ) -> Result<()> {
     thread::scope(|scope| {
-        let (sender, batches) = sync_channel(BATCHES_AHEAD);
-        let decoder = (thread::Builder::new().spawn_scoped(scope, || decode(chunk, sender)))
+        let (sender, receiver) = sync_channel(BATCHES_AHEAD);
+        let decode_all = move || chunks.iter().try_for_each(|it| decode(it, &sender));
+        (thread::Builder::new().spawn_scoped(scope, decode_all))
             .context("cannot start a thread")?;
-        for batch in batches {
-            batch.try_for_each(|event| {
-                recording.count(event);
-                visit(event, &recording.losses)
-            })?;
-        }
-        if let Err(cause) = decoder.join().unwrap_or_else(|it| resume_unwind(it)) {
-            recording.note_damage(format_args!("at byte {}, {cause}", chunk.offset));
+        for decoded in receiver {
+            match decoded {
+                Ok(batch) => batch.try_for_each(|event| {
+                    recording.count(event);
+                    visit(event, &recording.losses)
+                })?,
+                Err((offset, cause)) => {
+                    recording.note_damage(format_args!("at byte {offset}, {cause}"));
+                }
+            }
         }
         Ok(())
     })
 }
 
-/// Stops early if the visitor has.
-fn decode<'c>(chunk: &'c EventChunk, batches: SyncSender<Batch<'c>>) -> Result<(), Malformed> {
-    let mut events = chunk.events()?;
+/// `None` if the visitor has stopped.
+fn decode<'c>(chunk: &'c EventChunk, sender: &SyncSender<Decoded<'c>>) -> Option<()> {
+    let fault = |cause| sender.send(Err((chunk.offset, cause))).ok();
+    let mut events = match chunk.events() {
+        Ok(events) => events,
+        Err(cause) => return fault(cause),
+    };
     loop {
         let (batch, has_more) = Batch::take(&mut events);
-        if batches.send(batch).is_err() || !has_more? {
-            return Ok(());
+        sender.send(Ok(batch)).ok()?;
+        match has_more {
+            Ok(true) => {}
+            Ok(false) => return Some(()),
+            Err(cause) => return fault(cause),
         }
     }
 }

@@ -21,6 +21,12 @@ pub struct EventChunk {
 }
 
 impl EventChunk {
+    /// The memory that it holds, in bytes.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.payload.capacity()
+    }
+
     /// Starts decoding.
     pub fn events(&self) -> Result<Events<'_>, Malformed> {
         let mut rest = &self.payload[..];
