@@ -14,7 +14,7 @@ use super::file::File;
 use super::intervals::Interval;
 use super::report::{CriticalPath, PathShare, Utilisation};
 use crate::model::limits::Limit;
-use crate::model::{Name, Names, SourceId};
+use crate::model::{Name, Names, Slots, SourceId};
 
 /// A vertex takes about as much memory as this many edges.
 const VERTEX_SIZE: usize = 4;
@@ -41,11 +41,11 @@ struct Vertex {
 pub struct Graph {
     limit: Limit,
     is_dropped: bool,
-    ids: HashMap<(SourceId, Role, u64), u32>,
+    ids: Slots<(SourceId, Role, u64), u32>,
     vertices: Vec<Vertex>,
     edges: Vec<(u32, u32)>,
     /// The work of each source that ran a task, and its tasks that could not be timed.
-    sources: HashMap<SourceId, (u128, u64)>,
+    sources: Slots<SourceId, (u128, u64)>,
 }
 
 impl Graph {
@@ -53,19 +53,22 @@ impl Graph {
         Self {
             limit,
             is_dropped: false,
-            ids: HashMap::default(),
+            ids: Slots::default(),
             vertices: Vec::new(),
             edges: Vec::new(),
-            sources: HashMap::default(),
+            sources: Slots::default(),
         }
     }
 
     #[inline]
-    pub fn add(&mut self, source: SourceId, kind: Kind<'_>) {
-        if self.is_dropped {
-            return;
+    pub fn add(&mut self, source: SourceId, kind: &Kind<'_>) {
+        if !self.is_dropped {
+            self.grow(source, kind);
         }
-        match kind {
+    }
+
+    fn grow(&mut self, source: SourceId, kind: &Kind<'_>) {
+        match *kind {
             Kind::TaskSubmit { task, .. }
             | Kind::TaskStart { task, .. }
             | Kind::TaskDone { task } => {
@@ -138,7 +141,7 @@ impl Graph {
 
     /// The heaviest path, and whether a cycle kept some vertices out of the search.
     fn longest_path(&mut self) -> (Path, bool) {
-        self.ids = HashMap::default();
+        self.ids = Slots::default();
         self.edges.sort_unstable();
         let count = self.vertices.len();
         let mut unmet = vec![0_u32; count];
@@ -208,7 +211,7 @@ pub struct Paths {
 impl Paths {
     pub fn add(&mut self, file: &mut File<'_>, mut graph: Graph) {
         let mut has_edges = false;
-        for (&source, &(work_ns, untimed)) in &graph.sources {
+        for (&source, &(work_ns, untimed)) in graph.sources.iter() {
             let Some(owner) = file.vouch(source, subject::EXECUTION) else {
                 continue;
             };
