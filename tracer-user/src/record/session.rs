@@ -171,8 +171,10 @@ impl Session {
         if plan.sites.is_empty() && tracee.sites.is_empty() {
             return Ok(());
         }
-        let space = AddressSpace::new(&tracee.subject.process, tracee.subject.images.clone());
-        self.recorder.send(Message::AddressSpace { pid, space });
+        if let Some(space) = AddressSpace::of_live(&tracee.subject.process, &tracee.subject.images)
+        {
+            self.recorder.send(Message::AddressSpace { pid, space });
+        }
 
         let sites = plan.sites.into_iter().map(Arc::new).collect();
         let placed = match self.attacher.place(pid, tid, sites, &self.recorder) {

@@ -21,6 +21,13 @@ impl AddressSpace {
         }
     }
 
+    /// `None` if the process may have ended while its images were listed. The list is then cut
+    /// short, and the hits that are still in the rings need the earlier one for their names.
+    pub fn of_live(process: &Process, images: &[Image]) -> Option<Self> {
+        process.live_thread(None)?;
+        (!images.is_empty()).then(|| Self::new(process, images.to_vec()))
+    }
+
     pub fn load(&self, address: u64, width: u8) -> Option<u64> {
         let mut bytes = [0; 8];
         self.memory
