@@ -71,10 +71,13 @@ impl Body {
 
     /// Whether a jump here may land on instructions that no branch names.
     pub fn has_computed_jump(&self) -> bool {
-        let is_computed = |it: &Instruction| {
+        self.computed_jumps().next().is_some()
+    }
+
+    pub fn computed_jumps(&self) -> impl Iterator<Item = &Instruction> {
+        self.instructions.iter().filter(|it| {
             it.flow_control() == FlowControl::IndirectBranch && !it.is_ip_rel_memory_operand()
-        };
-        self.instructions.iter().any(is_computed)
+        })
     }
 
     pub fn exits(&self, binary: &Binary) -> Vec<(Instruction, Exit)> {

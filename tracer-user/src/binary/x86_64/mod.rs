@@ -7,6 +7,7 @@ mod flow;
 mod machine;
 mod placement;
 mod pointers;
+mod reach;
 #[cfg(test)]
 pub mod testing;
 

@@ -93,7 +93,7 @@ fn move_forward(
 ) -> Option<Placement> {
     let body = Body::decode(binary, from)
         .ok()
-        .filter(|it| !it.has_computed_jump())?;
+        .filter(|it| !it.may_jump_anywhere(binary))?;
     let ahead = &body.instructions[body.position(from)?..];
     let distance = ahead.iter().take(MAX_DISTANCE + 1).position(is_good)?;
     let address = ahead[distance].ip();
@@ -168,10 +168,12 @@ fn move_back(binary: &Binary, body: &Body, from: u64, wanted: &[Expr]) -> Option
         || binary.branches().enters(site.ip()..=site.ip());
     let is_sound = crossed.len() < MAX_DISTANCE
         && crossed.iter().all(is_brief)
-        && matches!(
-            site.flow_control(),
-            FlowControl::Next | FlowControl::ConditionalBranch
-        )
+        && match site.flow_control() {
+            FlowControl::Next => true,
+            // The trap is paid whichever way it goes, and so on every turn of a loop.
+            FlowControl::ConditionalBranch => !body.loops_through(binary, site),
+            _ => false,
+        }
         && is_reached
         && !body.has_computed_jump()
         && !binary.branches().enters(site.ip() + 1..=from);

@@ -75,6 +75,15 @@ fn an_entry_stays_when_a_move_is_in_doubt() {
             argument(1),
         ),
         ("push rbx; pop rbx; jmp rsi;", argument(1)),
+        (
+            "push rbx; lea rdx, [rip+1f]; movsxd rax, [rsi+rdi*4]; add rax, rdx; jmp rax; 1:",
+            argument(1),
+        ),
+        (
+            "1: push rbx; lea rdx, [rip+2f]; movsxd rax, [rdx+rdi*4]; add rax, rdx; jmp rax
+            .pushsection .rodata; 2: .long 1b-2b; .popsection;",
+            argument(1),
+        ),
         ("lea rax, [rip+1f]; 1: push rbx;", argument(1)),
         ("syscall; push rbx;", argument(1)),
         ("call rax; push rbx;", argument(1)),
@@ -99,6 +108,29 @@ fn an_entry_stays_when_a_move_is_in_doubt() {
             "{code}"
         );
     }
+}
+
+#[test]
+fn an_entry_moves_when_every_jump_has_known_targets() {
+    for code in [
+        "mov rax, [rdi+8]; jmp rax",
+        "lea rdx, [rip+2f]; movsxd rax, [rdx+rdi*4]; add rax, rdx; jmp rax; 1: ret
+        .pushsection .rodata; 2: .long 1b-2b; .popsection",
+    ] {
+        let code = format!("endbr64; push rbx; pop rbx; {code}");
+        assert_eq!(entry(&code, argument(0)).0, "push rbx", "{code}");
+    }
+}
+
+#[test]
+fn an_exit_avoids_a_loop_through_a_cold_part() {
+    let binary = library(&[
+        ("f", "nop; 1: dec edi; jnz 2f; ret"),
+        ("f.cold", "2: inc eax; jmp 1b"),
+    ]);
+    let body = Body::decode(&binary, binary.symbols().function("f").unwrap()).unwrap();
+    let ret = body.range.end - 1;
+    assert_eq!(place_exit(&binary, &body, ret, &[]).address, ret);
 }
 
 #[test]
@@ -151,7 +183,7 @@ fn an_exit_predicts_the_stack_pointer_and_the_result() {
     assert_eq!(placed.values, [register("rbp") + 8.into()]);
 
     let (site, placed) = exit(
-        "1: dec edi; jnz 1b; mov eax, ebx; pop rbx; ret",
+        "jmp 2f; 1: jmp abort; 2: dec edi; jnz 1b; mov eax, ebx; pop rbx; ret",
         Expr::register(RAX),
     );
     assert!(site.starts_with("jne"));
@@ -174,6 +206,8 @@ fn an_exit_stays_when_a_move_is_in_doubt() {
         ("push rbx; call rax; pop rbx;", return_address()),
         ("test edi, edi; jz 1f; inc eax; 1:", return_address()),
         ("1: jmp 1b; nop; inc eax;", return_address()),
+        ("1: dec edi; jnz 1b;", return_address()),
+        ("jmp 2f; 1: inc eax; 2: dec edi; jnz 1b;", return_address()),
         ("push rdi;", return_address()),
         ("nop; mov rsp, [rdi];", return_address()),
         ("nop; mov rax, [rdi];", Expr::register(RAX)),
