@@ -19,6 +19,8 @@ pub enum Definition {
     Worker(Worker),
     Node(Node),
     Overhead(Overhead),
+    SwitchedOff(SwitchedOff),
+    Window(Window),
     /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
     #[serde(other)]
     #[doc(hidden)]
@@ -158,6 +160,25 @@ pub struct Overhead {
     pub estimated_ns: u64,
 }
 
+/// Optional probes that were removed, to keep within an overhead budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SwitchedOff {
+    pub pid: u32,
+    /// What they recorded, such as `span work` or `starpu task graph`.
+    pub purpose: String,
+    /// From when the trace lacks their events.
+    pub time_ns: u64,
+}
+
+/// The trace is the last part of a longer recording, as a flight recorder kept it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    /// When the whole recording began. [`Run::start_ns`] is when this part does.
+    pub recording_start_ns: u64,
+    /// Why it was written, in words.
+    pub cause: String,
+}
+
 /// Closes a trace. A file without it was cut short.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct End {
@@ -181,6 +202,8 @@ enum Identity {
     Worker(u32, String, u32),
     Node(u32, String, u32),
     Overhead(u32),
+    SwitchedOff(u32, String),
+    Window,
     Unknown,
 }
 
@@ -199,7 +222,24 @@ impl Definition {
             Self::Worker(it) => Identity::Worker(it.pid, it.runtime.clone(), it.id),
             Self::Node(it) => Identity::Node(it.pid, it.runtime.clone(), it.id),
             Self::Overhead(it) => Identity::Overhead(it.pid),
+            Self::SwitchedOff(it) => Identity::SwitchedOff(it.pid, it.purpose.clone()),
+            Self::Window(_) => Identity::Window,
             Self::Unknown => Identity::Unknown,
         })
+    }
+
+    /// The process that this speaks of, if any one.
+    pub fn pid(&self) -> Option<u32> {
+        match self {
+            Self::Process(Process { pid, .. })
+            | Self::Exit(Exit { pid, .. })
+            | Self::Probes(Probes { pid, .. })
+            | Self::Coverage(Coverage { pid, .. })
+            | Self::Worker(Worker { pid, .. })
+            | Self::Node(Node { pid, .. })
+            | Self::Overhead(Overhead { pid, .. })
+            | Self::SwitchedOff(SwitchedOff { pid, .. }) => Some(*pid),
+            Self::Run(_) | Self::Clock(_) | Self::Window(_) | Self::Unknown => None,
+        }
     }
 }

@@ -151,4 +151,6 @@ vocabulary! {
 
     /// A task from a shared queue is starting on another worker than the one that made it.
     23 "migration" Migration { src: Option<u32>, dst: Option<u32>, task: Option<u64> }
+    /// A span's probes were switched off while it was open, so its end will not be seen.
+    24 "span_abandoned" SpanAbandoned { span: u64 }
 }

@@ -28,6 +28,7 @@ mod chunk;
 mod columns;
 pub mod definition;
 mod event;
+mod packer;
 mod reader;
 mod text;
 mod writer;
@@ -37,6 +38,8 @@ pub use columns::Batch;
 pub use columns::{EventChunk, Events, Malformed};
 pub use definition::Definition;
 pub use event::{Arg, Event, Kind, Source};
+#[doc(hidden)]
+pub use packer::{Packed, Packer};
 pub use reader::{Damage, DamageKind, Item, OpenError, Reader};
 #[doc(hidden)]
 pub use text::printable;

@@ -3,15 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use zerocopy::IntoBytes;
-
-use crate::chunk::{self, Header};
-use crate::columns::Encoder;
 use crate::definition::{End, Key};
-use crate::{Definition, Event, MAGIC, VERSION};
-
-/// Higher levels gain little on columns of small differences.
-const ZSTD_LEVEL: i32 = 1;
+use crate::{Definition, Event, MAGIC, Packed, Packer, VERSION, chunk};
 
 /// Definitions are repeated once this many times their size has been written since, so that a
 /// damaged file keeps them at a cost of about 1%.
@@ -23,11 +16,11 @@ const FULL_DEFINITIONS: usize = 1 << 20;
 /// Writes a trace. Events must come in time order.
 pub struct Writer<W> {
     frames: Frames<W>,
-    events: Encoder,
-    first_ns: u64,
-    last_ns: u64,
+    packer: Packer,
     definitions: BTreeMap<Key, Definition>,
     unwritten: Vec<Definition>,
+    /// What the last repeat of the definitions took, and those that were written since.
+    definition_bytes: u64,
     repeat_at: u64,
 }
 
@@ -38,16 +31,13 @@ impl<W: Write> Writer<W> {
         Ok(Self {
             frames: Frames {
                 output,
-                compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL)?,
                 sequence: 0,
                 bytes: header.len() as u64,
-                watermark_ns: 0,
             },
-            events: Encoder::default(),
-            first_ns: 0,
-            last_ns: 0,
+            packer: Packer::new()?,
             definitions: BTreeMap::new(),
             unwritten: Vec::new(),
+            definition_bytes: 0,
             repeat_at: 0,
         })
     }
@@ -55,6 +45,13 @@ impl<W: Write> Writer<W> {
     /// The size of the file so far.
     pub fn bytes_written(&self) -> u64 {
         self.frames.bytes
+    }
+
+    /// The most that the file would take if it were finished now, but for its end chunk and any
+    /// definitions that were never flushed.
+    pub fn bytes_if_finished(&self) -> u64 {
+        // The next flush may repeat the definitions, and the end does.
+        self.frames.bytes + self.packer.most_bytes() + 2 * self.definition_bytes
     }
 
     /// Adds a definition, unless it says nothing new.
@@ -71,113 +68,83 @@ impl<W: Write> Writer<W> {
         }
     }
 
+    #[inline]
     pub fn event(&mut self, event: &Event<'_>) -> io::Result<()> {
-        if self.events.is_empty() {
-            self.first_ns = event.time_ns;
+        match self.packer.push(event) {
+            true => self.flush(event.time_ns),
+            false => Ok(()),
         }
-        self.last_ns = event.time_ns;
-        self.events.push(event);
-        if self.events.is_full() {
-            self.flush(event.time_ns)?;
-        }
-        Ok(())
+    }
+
+    /// Adds events that were packed elsewhere. Any of its own must have been flushed.
+    pub fn append(&mut self, events: &Packed) -> io::Result<()> {
+        self.frames.write(events)
     }
 
     /// Writes all that is held, with the promise that no event before `watermark_ns` will follow.
     pub fn flush(&mut self, watermark_ns: u64) -> io::Result<()> {
-        if self.frames.bytes >= self.repeat_at {
-            self.repeat_definitions()?;
-        } else {
-            self.frames
-                .definitions(&std::mem::take(&mut self.unwritten))?;
-        }
-        self.frames.watermark_ns = watermark_ns;
-        if !self.events.is_empty() {
-            let range = (self.first_ns, self.last_ns);
-            self.frames
-                .write(chunk::EVENTS, range, &self.events.take())?;
-        }
+        self.write_definitions(self.frames.bytes >= self.repeat_at)?;
+        self.write_events(watermark_ns)?;
         self.frames.output.flush()
     }
 
     /// Closes the trace, and returns the output.
     pub fn finish(mut self, end: &End) -> io::Result<W> {
-        self.flush(end.time_ns)?;
-        self.repeat_definitions()?;
-        let range = (end.time_ns, end.time_ns);
+        self.write_definitions(false)?;
+        self.write_events(end.time_ns)?;
+        self.write_definitions(true)?;
+        let end = serde_json::to_vec(end)?;
         self.frames
-            .write(chunk::END, range, &serde_json::to_vec(end)?)?;
+            .write(&self.packer.pack_text(chunk::END, &end)?)?;
         self.frames.output.flush()?;
         Ok(self.frames.output)
     }
 
-    fn repeat_definitions(&mut self) -> io::Result<()> {
-        let before = self.frames.bytes;
-        let clocks = self
-            .unwritten
-            .iter()
-            .filter(|it| matches!(it, Definition::Clock(_)));
-        self.frames
-            .definitions(self.definitions.values().chain(clocks))?;
-        self.unwritten.clear();
-        self.repeat_at = self.frames.bytes + (self.frames.bytes - before) * REPEAT_RATIO;
-        Ok(())
+    fn write_events(&mut self, watermark_ns: u64) -> io::Result<()> {
+        let events = self.packer.take(watermark_ns)?;
+        events.iter().try_for_each(|it| self.frames.write(it))
     }
-}
 
-/// Compresses and frames payloads.
-struct Frames<W> {
-    output: W,
-    compressor: zstd::bulk::Compressor<'static>,
-    sequence: u32,
-    bytes: u64,
-    watermark_ns: u64,
-}
-
-impl<W: Write> Frames<W> {
-    fn definitions<'a>(
-        &mut self,
-        definitions: impl IntoIterator<Item = &'a Definition>,
-    ) -> io::Result<()> {
-        let mut definitions = definitions.into_iter().peekable();
+    /// Writes the new ones or, to repeat them, all.
+    fn write_definitions(&mut self, repeats: bool) -> io::Result<()> {
+        let before = self.frames.bytes;
+        let new =
+            (self.unwritten.iter()).filter(|it| !repeats || matches!(it, Definition::Clock(_)));
+        let all = self.definitions.values().filter(|_| repeats);
+        let mut definitions = all.chain(new).peekable();
         let mut lines = Vec::new();
         while let Some(definition) = definitions.next() {
             serde_json::to_writer(&mut lines, definition)?;
             lines.push(b'\n');
             if lines.len() >= FULL_DEFINITIONS || definitions.peek().is_none() {
-                let range = (self.watermark_ns, self.watermark_ns);
-                self.write(chunk::DEFINITIONS, range, &lines)?;
+                self.frames
+                    .write(&self.packer.pack_text(chunk::DEFINITIONS, &lines)?)?;
                 lines.clear();
             }
         }
+        self.unwritten.clear();
+        let written = self.frames.bytes - before;
+        if repeats {
+            self.definition_bytes = 0;
+            self.repeat_at = self.frames.bytes + written * REPEAT_RATIO;
+        }
+        self.definition_bytes += written;
         Ok(())
     }
+}
 
-    fn write(&mut self, kind: u16, range: (u64, u64), payload: &[u8]) -> io::Result<()> {
-        let stored = self.compressor.compress(payload)?;
-        if payload.len().max(stored.len()) > chunk::MAX_PAYLOAD {
-            return Err(io::Error::other(
-                "a chunk is over the format's 32 MiB limit",
-            ));
-        }
-        let mut header = Header {
-            sync: chunk::SYNC,
-            kind: kind.into(),
-            codec: chunk::ZSTD.into(),
-            sequence: self.sequence.into(),
-            stored_len: (stored.len() as u32).into(),
-            expanded_len: (payload.len() as u32).into(),
-            first_ns: range.0.into(),
-            last_ns: range.1.into(),
-            watermark_ns: self.watermark_ns.into(),
-            payload_crc: crc32fast::hash(&stored).into(),
-            header_crc: 0.into(),
-        };
-        header.header_crc = header.checksum().into();
-        self.output
-            .write_all(&[header.as_bytes(), &stored].concat())?;
+/// Numbers the chunks, and counts their bytes.
+struct Frames<W> {
+    output: W,
+    sequence: u32,
+    bytes: u64,
+}
+
+impl<W: Write> Frames<W> {
+    fn write(&mut self, chunk: &Packed) -> io::Result<()> {
+        self.output.write_all(&chunk.numbered(self.sequence))?;
         self.sequence = self.sequence.wrapping_add(1);
-        self.bytes += (Header::LEN + stored.len()) as u64;
+        self.bytes += chunk.bytes();
         Ok(())
     }
 }

@@ -39,6 +39,15 @@ impl Encoder {
             || self.strings.table.len() >= FULL_STRING_BYTES
     }
 
+    /// No less than the payload takes, compressed or not.
+    pub fn most_bytes(&self) -> usize {
+        // An integer takes up to 10 bytes. An event has up to 8 and an argument 2, and the rest of
+        // these allowances covers the columns' lengths and what Zstandard may add.
+        128 * self.events
+            + 24 * self.args
+            + 2 * (self.strings.table.len() + self.source_table.len())
+    }
+
     pub fn push(&mut self, event: &Event<'_>) {
         let kind = event.kind.number();
         let source = self.source_index(event.source);
