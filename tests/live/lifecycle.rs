@@ -123,6 +123,8 @@ fn recorded_and_lost_add_up_to_what_was_emitted() {
     );
     assert_eq!(report["traces"][0]["lost_by_site"][0]["lost"], lost);
     assert_ne!(report["traces"][0]["gap_count"], 0);
+    let text = scene.analyzer(&["report"]).stdout;
+    assert!(text.contains("Lost: ") && text.contains(" gap"), "{text}");
 }
 
 #[test]

@@ -7,11 +7,16 @@
 mod harness;
 
 mod addresses;
+mod afterwards;
 mod arguments;
+mod budget;
 mod charm;
+mod disk;
 mod errors;
 mod findings;
+mod flight;
 mod harm;
+mod killed;
 mod lifecycle;
 mod openmp;
 mod planner;

@@ -21,6 +21,12 @@ pub const MAX_RINGS: usize = 256;
 /// The longest string that a probe reads, with its terminator.
 pub const MAX_TEXT: usize = 1024;
 
+/// A hit that fails its recipe's condition has no record, but costs as much as any. So one in this
+/// many, by chance, leaves a bare header marked [`FILTERED`].
+pub const FILTERED_SAMPLING: u32 = 64;
+
+pub const FILTERED: u32 = u32::MAX;
+
 /// What the kernel hands the program with each hit.
 #[derive(Clone, Copy, Debug)]
 pub struct Cookie {
@@ -52,7 +58,7 @@ pub struct Header {
     pub tid: u32,
     /// In a hit, a bit for each step whose value could not be read.
     pub unreadable: u32,
-    /// 0 in a hit. In a string's record, 1 more than the step that read it.
+    /// 0 in a hit. In a string's record, 1 more than the step that read it. Else [`FILTERED`].
     pub text_step: u32,
 }
 

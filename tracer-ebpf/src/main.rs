@@ -62,7 +62,10 @@ pub fn hit(context: ProbeContext) -> u32 {
     let slots = thread::load_registers(&mut slots, &context, recipe.thread_pointer_offset);
     let is_lost = match recipe.run(slots, &mut output) {
         Outcome::Record { unreadable } => !output.hit(slots, recipe.len, unreadable),
-        Outcome::Filtered => false,
+        Outcome::Filtered => {
+            output.sample_filtered();
+            false
+        }
         Outcome::Lost => true,
     };
     if is_lost {

@@ -4,9 +4,12 @@ use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_NO_WAKEUP};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, RingBuf};
-use aya_ebpf::helpers::generated::{bpf_probe_read_user, bpf_probe_read_user_str};
+use aya_ebpf::helpers::generated::{
+    bpf_get_prandom_u32, bpf_probe_read_user, bpf_probe_read_user_str,
+};
 use aya_ebpf::macros::btf_map;
-use tracer_abi::{Header, Losses, MAX_RINGS, MAX_STEPS, MAX_TEXT, Memory, Slots, TextRead, slot};
+use tracer_abi::{FILTERED, FILTERED_SAMPLING, MAX_RINGS, MAX_STEPS, MAX_TEXT};
+use tracer_abi::{Header, Losses, Memory, Slots, TextRead, slot};
 
 /// The loader makes the rings; this size is only their template's.
 type Ring = RingBuf<u8, 4096>;
@@ -58,6 +61,19 @@ impl Output {
         let end = usize::from(slot::VALUES) + (len as usize).min(MAX_STEPS);
         let record = &slots[slot::HEADER.into()..end];
         self.ring.output_untyped::<[u64]>(record, NO_WAKEUP).is_ok()
+    }
+
+    /// A sample that finds no room is no lost event.
+    #[inline(always)]
+    pub fn sample_filtered(&self) {
+        // SAFETY: the helper takes no arguments.
+        if unsafe { bpf_get_prandom_u32() }.is_multiple_of(FILTERED_SAMPLING) {
+            let header = Header {
+                text_step: FILTERED,
+                ..self.header
+            };
+            let _ = self.ring.output_untyped::<Header>(header, NO_WAKEUP);
+        }
     }
 
     /// Reads the string straight into the ring. `None` means that it needs more than `N` bytes.

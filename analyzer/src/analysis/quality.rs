@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use trace_format::Definition;
-use trace_format::definition::{Probes, subject};
+use trace_format::definition::{Probes, SwitchedOff, subject};
 
 use super::report::{
     BlindSpot, Events, Exit, Process, Quality, Reason, SiteLoss, Trace, unknown_last,
@@ -144,7 +144,12 @@ fn trace(recording: &Recording, definitions: &[&Definition]) -> Trace {
         start_ns: run.map(|run| run.start_ns),
         duration_ns: run.and_then(|run| end?.time_ns.checked_sub(run.start_ns)),
         end_reason: end.map(|end| end.reason.clone()),
+        window: definitions.iter().find_map(|definition| match definition {
+            Definition::Window(window) => Some(window.clone()),
+            _ => None,
+        }),
         processes: processes(definitions),
+        switched_off: switched_off(definitions),
         lost_by_site: lost_by_site(recording, &probes),
         probes,
         gap_count: recording.losses.gap_count,
@@ -176,6 +181,17 @@ fn processes(definitions: &[&Definition]) -> Vec<Process> {
             _ => None,
         })
         .collect()
+}
+
+fn switched_off(definitions: &[&Definition]) -> Vec<SwitchedOff> {
+    let mut all: Vec<_> = (definitions.iter())
+        .filter_map(|definition| match definition {
+            Definition::SwitchedOff(it) => Some(it.clone()),
+            _ => None,
+        })
+        .collect();
+    all.sort_by_key(|it| it.time_ns);
+    all
 }
 
 fn lost_by_site(recording: &Recording, probes: &[Probes]) -> Vec<SiteLoss> {

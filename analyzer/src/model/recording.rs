@@ -110,6 +110,7 @@ impl Recording {
             Definition::Probes(it) => filter.has_process(it.pid),
             Definition::Coverage(it) => filter.has_process(it.pid),
             Definition::Overhead(it) => filter.has_process(it.pid),
+            Definition::SwitchedOff(it) => filter.has_process(it.pid),
             _ => true,
         });
     }

@@ -39,9 +39,16 @@ pub fn all(quality: &Quality) -> Vec<String> {
         notes.push(IN_TICKS.into());
     }
     notes.extend(time_base(quality));
+    notes.extend(overlapping_windows(&quality.traces));
     notes.extend(lost_by_purpose(quality));
     for trace in &quality.traces {
-        let of_file = [gaps(trace), refused_sites(trace), late_probes(trace)];
+        let of_file = [
+            window(trace),
+            gaps(trace),
+            switched_off(trace),
+            refused_sites(trace),
+            late_probes(trace),
+        ];
         notes.extend(
             of_file
                 .into_iter()
@@ -138,6 +145,52 @@ fn gaps(trace: &Trace) -> Option<String> {
     });
     let count = trace.gap_count;
     (count > 0).then(|| format!("{}: {}", counted(count, "gap"), first_of(gaps, count)))
+}
+
+fn window(trace: &Trace) -> Option<String> {
+    let window = trace.window.as_ref()?;
+    let offset = duration(trace.start_ns?.saturating_sub(window.recording_start_ns));
+    let cause = &window.cause;
+    Some(format!(
+        "A flight recorder's window, from {offset} into its recording: {cause}"
+    ))
+}
+
+fn overlapping_windows(traces: &[Trace]) -> Option<String> {
+    let mut windows: Vec<_> = (traces.iter())
+        .filter_map(|it| {
+            let recording = (&it.host, it.window.as_ref()?.recording_start_ns);
+            Some((recording, it.start_ns?, it.duration_ns?, &it.path))
+        })
+        .collect();
+    windows.sort();
+    let overlapping = windows.array_windows().filter_map(|[first, second]| {
+        let ((recording, start_ns, length_ns, path), (other, next_ns, _, next_path)) =
+            (first, second);
+        (recording == other && next_ns - start_ns < *length_ns)
+            .then(|| format!("{path} and {next_path}"))
+    });
+    listed(
+        "Windows that overlap, so that some events count twice",
+        overlapping,
+    )
+}
+
+fn switched_off(trace: &Trace) -> Option<String> {
+    let each = trace.switched_off.iter().map(|it| {
+        let offset = duration(it.time_ns.saturating_sub(trace.start_ns.unwrap_or(0)));
+        match trace.processes.len() {
+            1 => format!("{} from {offset} into the run", it.purpose),
+            _ => format!(
+                "{} in pid {} from {offset} into the run",
+                it.purpose, it.pid
+            ),
+        }
+    });
+    listed(
+        "Switched off by --max-overhead, so their counts and times end there",
+        each,
+    )
 }
 
 fn refused_sites(trace: &Trace) -> Option<String> {

@@ -69,7 +69,21 @@ impl Running {
 
     /// Lets a workload that waits for a line take its next step.
     pub fn nudge(&mut self) {
-        writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
+        self.tell("");
+    }
+
+    pub fn tell(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+    }
+
+    /// `None` once every process that has the pipe is gone.
+    pub fn next_stdout(&mut self) -> Option<String> {
+        self.stdout.next()
+    }
+
+    /// Leaves the pipes open, for the processes that it started.
+    pub fn await_exit(&mut self) {
+        super::eventually(|| self.child.try_wait().unwrap().is_some());
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -2,6 +2,7 @@
 
 mod builds;
 mod child;
+mod orders;
 mod report;
 
 use std::io::Write;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::child::{Finished, Running};
+pub use self::orders::{BUILD_ORDERS, traps};
 pub use self::report::{Report, cells};
 
 pub const TRACER: &str = env!("CARGO_BIN_EXE_tracer");
@@ -163,20 +165,21 @@ impl Scene {
     }
 
     pub fn report(&self) -> Report {
-        Report(
-            serde_json::from_str(
-                &self
-                    .analyzer(&["report", "--format", "json"])
-                    .success()
-                    .stdout,
-            )
-            .unwrap(),
-        )
+        self.report_of(&[])
+    }
+
+    pub fn report_of(&self, files: &[&str]) -> Report {
+        let report = self.analyzer(&[&["report", "--format", "json"], files].concat());
+        Report(serde_json::from_str(&report.success().stdout).unwrap())
     }
 
     pub fn events(&self) -> Vec<Value> {
+        self.events_of("tracer.trace")
+    }
+
+    pub fn events_of(&self, file: &str) -> Vec<Value> {
         let lines = self
-            .analyzer(&["dump", "--format", "json"])
+            .analyzer(&["dump", "--format", "json", file])
             .success()
             .stdout;
         lines

@@ -5,7 +5,7 @@ use anyhow::bail;
 use super::dry_run;
 use super::options::{Recording, Selection};
 use crate::kernel;
-use crate::record::{Destination, OutputPath, Session, Signals};
+use crate::record::{Request, Session, Signals};
 use crate::target::Process;
 use crate::terminal;
 
@@ -41,16 +41,11 @@ impl Attach {
         }
         kernel::check_privilege()?;
         let first = &processes[0];
-        let output = OutputPath::new(&self.recording.output, first.pid, |name| {
-            first.environment_variable(name)
-        })?;
-        let signals = Signals::take_over()?;
-        let session = Session::new(
-            survey,
-            Destination::File(output),
-            &self.recording.settings(false),
-        )?;
-        watch(session, processes, self.targets.wait, |session| {
+        let destination =
+            (self.recording).destination(first.pid, |it| first.environment_variable(it))?;
+        let signals = Signals::take_over(self.recording.has_flight_recorder())?;
+        let session = Session::new(survey, destination, &self.recording.settings(false))?;
+        watch(session, processes, &signals, self.targets.wait, |session| {
             loop {
                 if let Some(reason) = step(session, &signals)? {
                     return Ok(reason);
@@ -76,12 +71,18 @@ impl Targets {
 pub fn watch(
     mut session: Session,
     processes: Vec<Process>,
+    signals: &Signals,
     waits: bool,
     until: impl FnOnce(&mut Session) -> anyhow::Result<&'static str>,
 ) -> anyhow::Result<()> {
     let reason = begin(&mut session, processes, waits).and_then(|()| until(&mut session));
-    let (stopped, removal) = session.stop(reason.as_deref().unwrap_or("error"));
-    drop(removal.join());
+    let (stopped, removal) = session.stop(reason.as_deref().unwrap_or("error"), |done, timeout| {
+        Ok(matches!(
+            signals.wait(&[done], timeout)?,
+            Some(Request::Stop { .. })
+        ))
+    });
+    removal.wait();
     reason.and(stopped)
 }
 
@@ -125,11 +126,10 @@ fn begin(session: &mut Session, processes: Vec<Process>, waits: bool) -> anyhow:
 
 /// Waits for the next thing to do and does it. Returns the reason, if recording should stop.
 pub fn step(session: &mut Session, signals: &Signals) -> anyhow::Result<Option<&'static str>> {
-    if signals
-        .wait(&session.pidfds(), Some(session.pause()))?
-        .is_some()
-    {
-        return Ok(Some("signal"));
+    match signals.wait(&session.pidfds(), Some(session.pause()))? {
+        Some(Request::Stop { .. }) => return Ok(Some("signal")),
+        Some(Request::Window) => session.write_window(),
+        None => {}
     }
     let exited: Vec<_> = session
         .processes()

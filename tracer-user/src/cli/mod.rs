@@ -5,6 +5,7 @@ mod doctor;
 mod dry_run;
 mod list;
 mod options;
+mod quantities;
 mod run;
 mod top;
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
+use super::quantities::{duration, latency_limit, max_size, percent, ring_size};
 use crate::kernel::Method;
 use crate::plan::{Origin, Planner};
 use crate::profile::{self, Detail, Probe, Profile};
-use crate::record::{Demand, Settings, Survey};
-
-const RING_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
+use crate::record::{Demand, Destination, FlightPlan, LatencyLimit, OutputPath, Settings, Survey};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to record")]
@@ -45,11 +44,32 @@ pub struct Selection {
 pub struct Recording {
     /// The trace file: %p is the pid, %h the host, %r the MPI rank. An earlier one becomes FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "tracer.trace")]
-    pub output: PathBuf,
+    output: PathBuf,
 
     /// Stop after this long, such as 500ms, 5s or 2m
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
+
+    /// Stop before the file passes this size, such as 500M. It bounds a flight recorder's window too
+    #[arg(long, value_name = "SIZE", value_parser = max_size)]
+    max_size: Option<u64>,
+
+    /// Keep only this much of the past, in memory. Write it on SIGUSR1, on a trigger, and at the end
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    flight_recorder: Option<Duration>,
+
+    /// Have the flight recorder write when a task or span takes longer than this. NAME may be a glob
+    #[arg(long, value_name = "[NAME=]TIME", value_parser = latency_limit, requires = "flight_recorder")]
+    trigger_latency: Vec<LatencyLimit>,
+
+    /// The most files that slow tasks and ending processes may make the flight recorder write
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 10,
+        requires = "flight_recorder"
+    )]
+    max_triggers: u32,
 
     #[command(flatten)]
     probing: Probing,
@@ -72,6 +92,11 @@ pub struct Probing {
     /// How probes are attached [default: the first that works]
     #[arg(long, value_name = "METHOD")]
     attach_method: Option<Method>,
+
+    /// Switch off the dearest full-detail probes and glob matches when probes take more than this
+    /// share of a thread's time
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    max_overhead: Option<f64>,
 }
 
 impl Selection {
@@ -121,6 +146,36 @@ impl Selection {
 }
 
 impl Recording {
+    pub fn has_flight_recorder(&self) -> bool {
+        self.flight_recorder.is_some()
+    }
+
+    /// `variable` reads the environment of process `pid`.
+    pub fn destination(
+        &self,
+        pid: u32,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> anyhow::Result<Destination> {
+        let output = OutputPath::new(&self.output, self.max_size, pid, variable)?;
+        let Some(keep) = self.flight_recorder else {
+            return Ok(Destination::File(output));
+        };
+        ensure!(
+            !output.is_stream(),
+            "a flight recorder may write several files, so -o cannot be a pipe or a device"
+        );
+        ensure!(
+            self.trigger_latency.iter().all(|it| it.most < keep),
+            "a task as slow as --trigger-latency would not fit in the window: make --flight-recorder longer"
+        );
+        let plan = FlightPlan {
+            keep,
+            limits: self.trigger_latency.clone(),
+            max_triggers: self.max_triggers,
+        };
+        Ok(Destination::Flight(output, plan))
+    }
+
     pub fn settings(&self, is_launched: bool) -> Settings {
         Settings {
             duration: self.duration,
@@ -137,74 +192,9 @@ impl Probing {
             ring_size: self.ring_size,
             method: self.attach_method,
             duration: None,
+            max_overhead: self.max_overhead,
             is_quiet: true,
             is_launched: false,
         }
-    }
-}
-
-/// A bare number is seconds, as for `sleep`.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|it| Duration::try_from_secs_f64(it).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    duration
-        .filter(|it| !it.is_zero())
-        .ok_or_else(|| "write a time above zero, such as 500ms, 5s or 2m".to_owned())
-}
-
-fn ring_size(text: &str) -> Result<u32, String> {
-    let (digits, unit) = text.split_at(
-        text.find(|it: char| !it.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
-    let unit = match unit
-        .trim()
-        .to_ascii_uppercase()
-        .trim_end_matches('B')
-        .trim_end_matches('I')
-    {
-        "" => Some(1),
-        "K" => Some(1 << 10),
-        "M" => Some(1 << 20),
-        "G" => Some(1 << 30),
-        _ => None,
-    };
-    let size = digits
-        .parse::<u64>()
-        .ok()
-        .zip(unit)
-        .and_then(|(count, unit)| count.checked_mul(unit));
-    let size = size.filter(|it| it.is_power_of_two() && RING_SIZES.contains(it));
-    size.map(|it| it as u32)
-        .ok_or_else(|| "write a power of two from 4K to 1G, such as 8M".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_and_times_are_read_as_people_write_them() {
-        assert_eq!(
-            ["4096", "64k", "8M", "8MiB", "1GB"].map(|it| ring_size(it).unwrap()),
-            [4096, 64 << 10, 8 << 20, 8 << 20, 1 << 30]
-        );
-        assert!(
-            ["3M", "2K", "2G", "M", "-8M", "99999999999999G"]
-                .into_iter()
-                .all(|it| ring_size(it).is_err())
-        );
-        assert_eq!(
-            ["5", "0.5", "1.5s", "20ms", "2m"].map(|it| duration(it).unwrap().as_millis()),
-            [5000, 500, 1500, 20, 120_000]
-        );
-        assert!(
-            ["0", "-1", "nan", "soon"]
-                .into_iter()
-                .all(|it| duration(it).is_err())
-        );
     }
 }

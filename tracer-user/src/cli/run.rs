@@ -1,6 +1,7 @@
 //! `tracer run`: starts a command with its probes in place, and passes on its exit status.
 
 use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use nix::unistd::Pid;
 use super::options::{Recording, Selection};
 use super::{RUN_FAILED, dry_run, report};
 use crate::kernel;
-use crate::record::{Destination, OutputPath, Session, Signals, Survey};
+use crate::record::{Request, Session, Signals, Survey};
 use crate::target::{Change, Follower, Gate, Process, Watch};
 use crate::terminal;
 
@@ -47,7 +48,7 @@ impl Run {
         let mut command = Launched {
             pid: gate.pid,
             follower: Follower::default(),
-            signals: Signals::take_over()?,
+            signals: Signals::take_over(self.recording.has_flight_recorder())?,
             has_begun: false,
             status: None,
         };
@@ -55,20 +56,17 @@ impl Run {
             gate.open()?;
             return command.print_plan(survey);
         }
-        let output = OutputPath::new(&self.recording.output, gate.pid, |name| {
-            std::env::var(name).ok()
-        })?;
-        let mut session = Session::new(
-            survey,
-            Destination::File(output),
-            &self.recording.settings(true),
-        )?;
+        let destination = (self.recording).destination(gate.pid, |it| std::env::var(it).ok())?;
+        let mut session = Session::new(survey, destination, &self.recording.settings(true))?;
         session.adopt(Process::open(gate.pid)?);
         gate.open()?;
 
         let reason = command.record(&mut session, !self.no_follow);
         command.follower.let_go();
-        let (stopped, removal) = session.stop(reason.as_deref().unwrap_or("error"));
+        let (stopped, removal) = session
+            .stop(reason.as_deref().unwrap_or("error"), |done, timeout| {
+                command.serve(&[done], timeout)
+            });
         // A command that could not be run has said so itself.
         let failure = reason
             .and(stopped)
@@ -76,7 +74,7 @@ impl Run {
             .filter(|_| command.has_begun || command.status.is_none());
         failure.iter().for_each(report);
         let status = command.wait()?;
-        drop(removal.join());
+        removal.wait();
         Ok(if failure.is_some() && status == 0 {
             RUN_FAILED
         } else {
@@ -117,12 +115,15 @@ impl Launched {
             if self.status.is_some() {
                 return Ok("exit");
             }
-            if self.pass_on_signal(Some(if was_busy {
+            let pause = if was_busy {
                 Duration::ZERO
             } else {
                 session.pause()
-            }))? {
-                return Ok("signal");
+            };
+            match self.pass_on_signal(&[], Some(pause))? {
+                Some(Request::Stop { .. }) => return Ok("signal"),
+                Some(Request::Window) => session.write_window(),
+                None => {}
             }
             // Until it has begun, the command is a copy of the tracer.
             let is_held = |pid| !self.has_begun || self.follower.is_watching(pid);
@@ -164,7 +165,7 @@ impl Launched {
                 Watch::Enough
             });
             if !was_busy {
-                self.pass_on_signal(None)?;
+                self.pass_on_signal(&[], None)?;
             }
         }
         match printed {
@@ -180,10 +181,21 @@ impl Launched {
                 let code = status.code().or_else(|| Some(128 + status.signal()?));
                 return Ok(code.context("the command has no exit status")? as u8);
             }
-            if !self.service(|_, _| Watch::Enough) {
-                self.pass_on_signal(None)?;
-            }
+            self.serve(&[], None)?;
         }
+    }
+
+    /// Lets a held thread go on, or else waits. Returns whether the user has interrupted.
+    fn serve(
+        &mut self,
+        others: &[BorrowedFd<'_>],
+        timeout: Option<Duration>,
+    ) -> anyhow::Result<bool> {
+        Ok(!self.service(|_, _| Watch::Enough)
+            && matches!(
+                self.pass_on_signal(others, timeout)?,
+                Some(Request::Stop { .. })
+            ))
     }
 
     fn service(&mut self, mut handle: impl FnMut(u32, Change) -> Watch) -> bool {
@@ -197,14 +209,23 @@ impl Launched {
         })
     }
 
-    /// Waits for something to happen, and says whether it was a request to stop. The tracer stands
-    /// where the command would have, so a signal that is sent to it goes on to the command.
-    fn pass_on_signal(&self, timeout: Option<Duration>) -> anyhow::Result<bool> {
-        let interrupt = self.signals.wait(&[], timeout)?;
-        if let Some(interrupt) = interrupt.as_ref().filter(|it| !it.is_from_terminal) {
-            send(self.pid, interrupt.signal);
+    /// Waits for something to happen. The tracer stands where the command would have, so a request
+    /// to stop that is sent to it goes on to the command.
+    fn pass_on_signal(
+        &self,
+        others: &[BorrowedFd<'_>],
+        timeout: Option<Duration>,
+    ) -> nix::Result<Option<Request>> {
+        let request = self.signals.wait(others, timeout)?;
+        if let Some(Request::Stop {
+            signal,
+            is_from_terminal: false,
+        }) = request
+            && self.status.is_none()
+        {
+            send(self.pid, signal);
         }
-        Ok(interrupt.is_some())
+        Ok(request)
     }
 }
 

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::hit::{Hit, SavedHit};
+use super::spans::OpenSpan;
 use super::values::Values;
-use crate::plan::{Role, Site};
+use crate::plan::{Role, Site, Switches};
 use crate::profile::Field;
 
 /// Calls this close are taken to be on one stack: a fiber's stack is larger.
@@ -17,6 +18,13 @@ const SAME_STACK: u64 = 8 << 10;
 
 /// Bounds the jumps that a thread has taken and whose targets were never seen.
 const MAX_JUMPS: usize = 64;
+
+/// Bounds the calls that never return, as on fibers that are thrown away. Beyond it all open calls
+/// are forgotten, and so have no end.
+const MAX_OPEN: usize = 1 << 20;
+
+/// The same for the tail calls that wait for one return.
+const MAX_CHAIN: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Calls {
@@ -56,11 +64,6 @@ pub struct Call {
     pub deferred: Option<(Arc<Site>, SavedHit)>,
 }
 
-pub struct OpenSpan {
-    pub profile: usize,
-    pub span: u64,
-}
-
 impl Call {
     pub fn new(frame: Values<'_>) -> Self {
         Self {
@@ -93,7 +96,7 @@ impl Calls {
         let thread = self.threads.entry(frame.hit.tid).or_default();
         match thread.take_jump(stack(frame)) {
             Some(Role::LoopBack) => None,
-            Some(_) => Some(Vec::new()),
+            Some(_) => Some(self.take_deeper(frame)),
             None => {
                 let mut unwound = self.take_deeper(frame);
                 unwound.extend(self.open.remove(&stack(frame)).into_iter().flatten().rev());
@@ -103,12 +106,27 @@ impl Calls {
     }
 
     pub fn push(&mut self, frame: Values<'_>, call: Call) {
-        self.open.entry(stack(frame)).or_default().push(call);
+        if self.open.len() == MAX_OPEN {
+            *self = Self::default();
+        }
+        let chain = self.open.entry(stack(frame)).or_default();
+        if chain.len() == MAX_CHAIN {
+            chain.clear();
+        }
+        chain.push(call);
         self.threads
             .entry(frame.hit.tid)
             .or_default()
             .depths
             .push(stack(frame));
+    }
+
+    /// Takes out the spans that are switched off. Their calls stay until they are passed over.
+    pub fn abandon(&mut self, off: &Switches) -> Vec<OpenSpan> {
+        let calls = self.open.values_mut().flatten();
+        calls
+            .flat_map(|call| call.spans.extract_if(.., |it| it.is_off(off)))
+            .collect()
     }
 
     /// The thread is at this depth, so its open calls further down the same stack were unwound.

@@ -6,7 +6,7 @@ use trace_format::Definition;
 use trace_format::definition::{Coverage, Node, Worker};
 
 use super::Sink;
-use super::events::Context;
+use super::context::Context;
 use crate::profile::{Field, Profile};
 
 pub fn define_worker(cx: &mut Context<'_, impl Sink>, id: u32, tid: Option<u32>) {

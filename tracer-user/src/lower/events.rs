@@ -4,16 +4,15 @@ use std::borrow::Cow;
 use std::io;
 
 use trace_format::definition::{Coverage, subject};
-use trace_format::{Definition, Event, Kind, Source};
+use trace_format::{Definition, Event, Kind};
 
 use super::Sink;
 use super::accesses::Accesses;
+use super::context::Context;
 use super::definitions::{self, StealCoverage};
-use super::names::Names;
 use super::recent::Recent;
-use super::spans::Spans;
+use super::spans::{OpenSpan, Spans};
 use super::tasks::{Stage, Tasks};
-use super::values::Values;
 use super::workers::Workers;
 use crate::profile::{EventKind, Field, Profile};
 
@@ -27,47 +26,12 @@ pub struct Runtime {
     tasks: Tasks,
     workers: Workers,
     steal_coverage: StealCoverage,
-    spans: Spans,
+    pub spans: Spans,
     accesses: Accesses,
     /// Under a shared queue, the worker that made each waiting task.
     creators: Recent<u32, { 1 << 22 }>,
     /// The ids of the copies under way. Where a runtime ends one, it may do other things too.
     open_copies: Recent<(), { 1 << 16 }>,
-}
-
-/// One action of one hit.
-pub struct Context<'a, S> {
-    pub pid: u32,
-    pub profile: &'a Profile,
-    pub values: Values<'a>,
-    pub names: &'a mut Names,
-    pub sink: &'a mut S,
-}
-
-impl<'a, S: Sink> Context<'a, S> {
-    pub fn text(&mut self, field: Field) -> Option<Cow<'a, str>> {
-        self.values.text(field, self.names)
-    }
-
-    fn emit(&mut self, kind: Kind<'_>) -> io::Result<()> {
-        self.sink.event(&self.event(kind))
-    }
-
-    fn event<'k>(&self, kind: Kind<'k>) -> Event<'k>
-    where
-        'a: 'k,
-    {
-        let source = Source {
-            pid: self.pid,
-            tid: self.values.hit.tid,
-            runtime: &self.profile.name,
-        };
-        Event {
-            time_ns: self.values.hit.time_ns,
-            source,
-            kind,
-        }
-    }
 }
 
 impl Runtime {
@@ -96,12 +60,12 @@ impl Runtime {
         self.workers.take_postponed_steals()
     }
 
-    /// Returns the id of the span, if the event is a [`EventKind::Span`].
+    /// Returns the span, if the event is a [`EventKind::Span`].
     pub fn lower(
         &mut self,
         kind: EventKind,
         mut cx: Context<'_, impl Sink>,
-    ) -> io::Result<Option<u64>> {
+    ) -> io::Result<Option<OpenSpan>> {
         let values = cx.values;
         let is_readable = |field: &Field| field.is_text() || values.number(*field).is_some();
         match values.holds() {
@@ -217,7 +181,7 @@ impl Runtime {
             }),
             E::Span | E::SpanBegin => {
                 let (name, span) = self.begin_span("user", cx)?;
-                self.spans.open(span, tid, id(), &name);
+                self.spans.open(span, id(), &name);
                 None
             }
             E::SpanEnd => Some(Kind::SpanEnd {
@@ -380,7 +344,7 @@ impl Runtime {
         &mut self,
         usual_state: &str,
         cx: &mut Context<'a, impl Sink>,
-    ) -> io::Result<(Cow<'a, str>, u64)> {
+    ) -> io::Result<(Cow<'a, str>, OpenSpan)> {
         let (state, name) = (
             cx.text(Field::State),
             cx.text(Field::Name).unwrap_or_default(),
@@ -391,6 +355,12 @@ impl Runtime {
             state: state.as_deref().unwrap_or(usual_state),
             name: &name,
         })?;
-        Ok((name, span))
+        let open = OpenSpan {
+            profile: cx.profile_index,
+            span,
+            tid: cx.values.hit.tid,
+            switch: cx.values.action.need.switches().next().cloned(),
+        };
+        Ok((name, open))
     }
 }

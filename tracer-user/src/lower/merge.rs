@@ -7,7 +7,7 @@
 
 use std::io;
 
-use tracer_abi::Header;
+use tracer_abi::{FILTERED, Header};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::hit::{self, Hit, ReadString};
@@ -22,6 +22,8 @@ pub struct Merger {
     records: Vec<Record>,
     /// Strings whose hit has yet to come, with its thread and its own timestamp.
     strings: Vec<((u32, u64), ReadString)>,
+    /// The thread and the site of each sample of the hits that a condition dropped.
+    pub filtered: Vec<(u32, u32)>,
     released_ns: u64,
 }
 
@@ -39,6 +41,7 @@ impl Merger {
             words: Vec::new(),
             records: Vec::new(),
             strings: Vec::new(),
+            filtered: Vec::new(),
             released_ns: start_ns,
         }
     }
@@ -83,6 +86,10 @@ impl Merger {
             let (header, body) = self.words[record.start..][..record.len].split_at(HEADER_WORDS);
             let header =
                 Header::read_from_bytes(header.as_bytes()).expect("the length is a header's");
+            if header.text_step == FILTERED {
+                self.filtered.push((header.tid, header.site));
+                continue;
+            }
             let owner = (header.tid, header.time_ns);
             if let Some(step) = header.text_step.checked_sub(1) {
                 self.strings.push((

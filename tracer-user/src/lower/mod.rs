@@ -5,6 +5,7 @@
 
 mod accesses;
 mod calls;
+mod context;
 mod definitions;
 mod events;
 mod hit;
@@ -14,22 +15,27 @@ mod recent;
 mod spans;
 mod tables;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod values;
 mod workers;
 
 use std::io;
 use std::sync::Arc;
 
-use trace_format::definition::Coverage;
+use trace_format::definition::{Coverage, SwitchedOff, subject};
 use trace_format::{Definition, Event, Kind, Source};
 
 use self::calls::Calls;
+use self::context::Context;
 use self::events::Runtime;
 pub use self::hit::Hit;
 pub use self::merge::Merger;
 use self::names::Names;
+pub use self::recent::Recent;
+use self::spans::OpenSpan;
 use self::values::Values;
-use crate::plan::{Action, Operand, Planner, Role, Site, Table};
+use crate::plan::{Action, Operand, Planner, Role, Site, Switch, Switches, Table};
 use crate::profile::{EventKind, Field};
 use crate::target::AddressSpace;
 
@@ -49,6 +55,7 @@ pub struct Lowering {
     calls: Calls,
     /// The tables of workers and nodes.
     tables: Vec<Table>,
+    off: Switches,
 }
 
 impl Lowering {
@@ -64,6 +71,7 @@ impl Lowering {
             planner,
             calls: Calls::default(),
             tables: Vec::new(),
+            off: Switches::new(),
         }
     }
 
@@ -71,11 +79,61 @@ impl Lowering {
         self.names.set_space(space);
     }
 
-    pub fn cover(&mut self, profile: usize, coverage: Coverage, sink: &mut impl Sink) {
+    pub fn cover(&mut self, profile: usize, mut coverage: Coverage, sink: &mut impl Sink) {
+        if coverage.subject == subject::DEPENDENCIES
+            && self.off.iter().any(|it| it.graph_of == Some(profile))
+        {
+            coverage.not_observable = Some("--max-overhead switched their probes off".to_owned());
+        }
         let runtime = &mut self.runtimes[profile];
         // What the user named is always of interest.
         runtime.is_in_use |= self.planner.profiles[profile].name.is_empty();
         runtime.cover(&self.planner.profiles[profile], coverage, sink);
+    }
+
+    pub fn switched_off(&self) -> &Switches {
+        &self.off
+    }
+
+    /// Makes no more events of `switches`, though their probes may fire for a while yet.
+    pub fn switch_off(
+        &mut self,
+        switches: &[Switch],
+        time_ns: u64,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
+        let pid = self.pid;
+        self.off.extend(switches.iter().cloned());
+        for switch in switches {
+            sink.define(Definition::SwitchedOff(SwitchedOff {
+                pid,
+                purpose: switch.to_string(),
+                time_ns,
+            }));
+            if let Some(profile) = switch.graph_of {
+                let coverage = Coverage {
+                    pid,
+                    runtime: self.planner.profiles[profile].name.clone(),
+                    subject: subject::DEPENDENCIES.to_owned(),
+                    not_observable: None,
+                };
+                self.cover(profile, coverage, sink);
+            }
+        }
+        let mut open = self.calls.abandon(&self.off);
+        for runtime in &mut self.runtimes {
+            open.extend(runtime.spans.abandon(&self.off));
+        }
+        open.sort_unstable_by_key(|it| it.span);
+        open.iter().rev().try_for_each(|it| {
+            self.end_span(
+                it,
+                it.tid,
+                time_ns,
+                |span| Kind::SpanAbandoned { span },
+                sink,
+            )
+        })
     }
 
     pub fn add_table(
@@ -135,7 +193,7 @@ impl Lowering {
                     let events = actions.split_off(..events).unwrap_or_default();
                     self.enter(site, values, events, awaits_return, sink)?;
                 }
-                _ if values.holds() != Some(true) => {}
+                _ if values.holds() != Some(true) || action.need.is_over(&self.off) => {}
                 Role::Return => self.leave(values, sink)?,
                 Role::LoopBack | Role::TailCall => self.calls.note_jump(values),
             }
@@ -178,6 +236,9 @@ impl Lowering {
         awaits_return: bool,
         sink: &mut impl Sink,
     ) -> io::Result<()> {
+        if frame.action.need.is_over(&self.off) {
+            return Ok(());
+        }
         let Some(unwound) = self.calls.arrive(frame) else {
             return Ok(());
         };
@@ -248,29 +309,37 @@ impl Lowering {
         end: fn(u64) -> Kind<'static>,
         sink: &mut impl Sink,
     ) -> io::Result<()> {
-        call.spans.iter().rev().try_for_each(|open| {
-            let source = Source {
-                pid: self.pid,
-                tid: call.tid,
-                runtime: &self.planner.profiles[open.profile].name,
-            };
-            sink.event(&Event {
-                time_ns,
-                source,
-                kind: end(open.span),
-            })
+        (call.spans.iter().rev()).try_for_each(|it| self.end_span(it, call.tid, time_ns, end, sink))
+    }
+
+    fn end_span(
+        &self,
+        open: &OpenSpan,
+        tid: u32,
+        time_ns: u64,
+        end: fn(u64) -> Kind<'static>,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
+        let source = Source {
+            pid: self.pid,
+            tid,
+            runtime: &self.planner.profiles[open.profile].name,
+        };
+        sink.event(&Event {
+            time_ns,
+            source,
+            kind: end(open.span),
         })
     }
 
     /// Returns the span that the event began, if the function's return is to end it.
-    fn event(
-        &mut self,
-        values: Values<'_>,
-        sink: &mut impl Sink,
-    ) -> io::Result<Option<calls::OpenSpan>> {
+    fn event(&mut self, values: Values<'_>, sink: &mut impl Sink) -> io::Result<Option<OpenSpan>> {
         let Role::Event { origin, kind, .. } = values.action.role else {
             return Ok(None);
         };
+        if values.action.need.is_over(&self.off) {
+            return Ok(None);
+        }
         let is_alone = || self.runtimes.iter().filter(|it| it.is_present()).count() <= 1;
         let comes_into_use =
             !self.runtimes[origin.profile].is_in_use && (kind.shows_use() || is_alone());
@@ -278,17 +347,14 @@ impl Lowering {
         if comes_into_use {
             runtime.mark_in_use(&self.planner.profiles[origin.profile], sink);
         }
-        let context = events::Context {
+        let context = Context {
             pid: self.pid,
             profile: &self.planner.profiles[origin.profile],
+            profile_index: origin.profile,
             values,
             names: &mut self.names,
             sink,
         };
-        let span = runtime.lower(kind, context)?;
-        Ok(span.map(|span| calls::OpenSpan {
-            profile: origin.profile,
-            span,
-        }))
+        runtime.lower(kind, context)
     }
 }

@@ -31,6 +31,14 @@ impl<V, const LIMIT: usize> Recent<V, LIMIT> {
         self.young.insert(key, value);
     }
 
+    pub fn extract_if(&mut self, is_wanted: impl Fn(&V) -> bool) -> Vec<V> {
+        let mut taken = Vec::new();
+        for map in [&mut self.old, &mut self.young] {
+            taken.extend(map.extract_if(|_, it| is_wanted(it)).map(|(_, it)| it));
+        }
+        taken
+    }
+
     pub fn remove(&mut self, key: u64) -> Option<V> {
         self.young.remove(&key).or_else(|| self.old.remove(&key))
     }

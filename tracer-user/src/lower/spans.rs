@@ -3,15 +3,30 @@
 use foldhash::HashMap;
 
 use super::recent::Recent;
+use crate::plan::{Switch, Switches};
 
 /// Bounds the spans that one thread has begun and not ended.
 const MAX_OPEN: usize = 4096;
 
+pub struct OpenSpan {
+    pub profile: usize,
+    pub span: u64,
+    /// The thread that began it.
+    pub tid: u32,
+    pub switch: Option<Switch>,
+}
+
+impl OpenSpan {
+    pub fn is_off(&self, off: &Switches) -> bool {
+        self.switch.as_ref().is_some_and(|it| off.contains(it))
+    }
+}
+
 #[derive(Default)]
 pub struct Spans {
-    by_key: Recent<u64, { 1 << 20 }>,
-    /// For each thread, the names and ids of its open spans, innermost last.
-    by_thread: HashMap<u32, Vec<(String, u64)>>,
+    by_key: Recent<OpenSpan, { 1 << 20 }>,
+    /// For each thread, its open spans and their names, innermost last.
+    by_thread: HashMap<u32, Vec<(String, OpenSpan)>>,
     last_id: u64,
 }
 
@@ -22,11 +37,11 @@ impl Spans {
     }
 
     /// With a `key`, any thread may end the span.
-    pub fn open(&mut self, span: u64, tid: u32, key: Option<u64>, name: &str) {
+    pub fn open(&mut self, span: OpenSpan, key: Option<u64>, name: &str) {
         if let Some(key) = key {
             return self.by_key.insert(key, span);
         }
-        let open = self.by_thread.entry(tid).or_default();
+        let open = self.by_thread.entry(span.tid).or_default();
         if open.len() == MAX_OPEN {
             open.drain(..MAX_OPEN / 2);
         }
@@ -45,6 +60,18 @@ impl Spans {
                 at.map(|at| open.remove(at).1)
             }
         };
-        found.unwrap_or_else(|| self.fresh_id())
+        found.map_or_else(|| self.fresh_id(), |it| it.span)
+    }
+
+    /// Takes out those that are switched off.
+    pub fn abandon(&mut self, off: &Switches) -> Vec<OpenSpan> {
+        let mut taken = self.by_key.extract_if(|it| it.is_off(off));
+        for open in self.by_thread.values_mut() {
+            taken.extend(
+                open.extract_if(.., |(_, it)| it.is_off(off))
+                    .map(|(_, it)| it),
+            );
+        }
+        taken
     }
 }

@@ -1,6 +1,6 @@
 //! Gives the names in a probe's expressions their meaning at one place in one binary.
 
-use super::{Action, Finding, Origin, Role};
+use super::{Action, Finding, Need, Origin, Role};
 use crate::binary::Binary;
 use crate::expr::{Atom, Expr};
 use crate::profile::{EventKind, Field, Probe, Profile, Value};
@@ -55,6 +55,7 @@ impl Binder<'_> {
                 kind: probe.event,
                 at_exit: probe.at_exit,
             },
+            need: Need::of(self.origin.profile, self.profile, probe, label),
             when: probe
                 .when
                 .iter()

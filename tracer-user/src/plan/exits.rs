@@ -10,7 +10,7 @@ use std::sync::Arc;
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 
 use super::wishes::{Wishes, awaits_return};
-use super::{Action, Finding, Location, Role};
+use super::{Action, Finding, Location, Need, Role};
 use crate::binary::x86_64::{self, Body, Exit, RAX, RSP, Target};
 use crate::binary::{Binary, Part, SymbolKind};
 use crate::expr::{Atom, Condition, Expr, Int};
@@ -32,6 +32,8 @@ struct Piece {
     /// Jumps that are followed, each with the addresses that it may reach.
     jumps: Vec<(Instruction, Vec<Location>)>,
     successors: Vec<Location>,
+    /// That of the functions which may return here.
+    need: Need,
 }
 
 struct Walk<'a> {
@@ -56,12 +58,8 @@ pub fn find(
     for (&entry, wish) in &mut wishes.entries {
         let binary = &binaries[entry.0];
         if wish.awaits_return() {
-            let origins = || {
-                wish.actions
-                    .iter()
-                    .filter(|it| awaits_return(it))
-                    .filter_map(Action::origin)
-            };
+            let awaiting = || wish.actions.iter().filter(|it| awaits_return(it));
+            let origins = || awaiting().filter_map(Action::origin);
             match walk.reach(entry) {
                 Ok(reached) => {
                     if reached
@@ -71,6 +69,10 @@ pub fn find(
                         wishes.findings.extend(
                             origins().map(|it| Finding::UnfollowedTailCall(it, wish.label.clone())),
                         );
+                    }
+                    let need = Need::of_all(awaiting().map(|it| &it.need));
+                    for start in &reached {
+                        (walk.pieces.entry(*start)).and_modify(|it| it.need.add(&need));
                     }
                     if wish.actions.iter().any(uses_result) {
                         wants_result.extend(reached);
@@ -89,19 +91,18 @@ pub fn find(
             continue;
         }
         let loops = loops_to_entry(binary, entry.1);
-        let awaits_return = wish.awaits_return();
+        let (awaits_return, need) = (wish.awaits_return(), Action::need_of_all(&wish.actions));
         if awaits_return || !loops.is_empty() {
             let role = Role::Enter {
                 events: wish.actions.len(),
                 awaits_return,
             };
-            wish.actions.insert(0, frame_action(role, None, false));
+            wish.actions
+                .insert(0, frame_action(role, &need, None, false));
         }
-        leaves.extend(
-            loops
-                .iter()
-                .filter_map(|jump| Some(((entry.0, jump.ip()), on_jump(Role::LoopBack, jump)?))),
-        );
+        leaves.extend(loops.iter().filter_map(|jump| {
+            Some(((entry.0, jump.ip()), on_jump(Role::LoopBack, &need, jump)?))
+        }));
     }
     wishes.entries.retain(|_, wish| !wish.actions.is_empty());
 
@@ -122,7 +123,12 @@ pub fn find(
     for (start, piece) in &walk.pieces {
         let movable_in = (!after_computed_jump.contains(start)).then(|| piece.body.clone());
         for &address in &piece.returns {
-            let action = frame_action(Role::Return, None, wants_result.contains(start));
+            let action = frame_action(
+                Role::Return,
+                &piece.need,
+                None,
+                wants_result.contains(start),
+            );
             leaves.insert(
                 (start.0, address),
                 Leave {
@@ -132,7 +138,7 @@ pub fn find(
             );
         }
         for (address, when) in &piece.dead_ends {
-            let action = frame_action(Role::Return, when.clone(), false);
+            let action = frame_action(Role::Return, &piece.need, when.clone(), false);
             leaves.insert(
                 (start.0, *address),
                 Leave {
@@ -143,7 +149,7 @@ pub fn find(
         }
         for (jump, targets) in &piece.jumps {
             if targets.iter().any(may_enter)
-                && let Some(leave) = on_jump(Role::TailCall, jump)
+                && let Some(leave) = on_jump(Role::TailCall, &piece.need, jump)
             {
                 leaves.entry((start.0, jump.ip())).or_insert(leave);
             }
@@ -198,6 +204,7 @@ impl Walk<'_> {
             dead_ends: Vec::new(),
             jumps: Vec::new(),
             successors: Vec::new(),
+            need: Need::nobody(),
         };
         for (instruction, exit) in body.exits(binary) {
             match exit {
@@ -280,10 +287,11 @@ fn loops_to_entry(binary: &Binary, entry: u64) -> Vec<Instruction> {
     branches.filter(|it| !it.is_call_near()).collect()
 }
 
-fn on_jump(role: Role, jump: &Instruction) -> Option<Leave> {
+fn on_jump(role: Role, need: &Need, jump: &Instruction) -> Option<Leave> {
     let fields = vec![number(Field::Stack, Expr::register(RSP))];
     let action = Action {
         role,
+        need: need.clone(),
         when: Vec::from_iter(x86_64::taken(jump).ok()?),
         fields,
     };
@@ -294,7 +302,7 @@ fn on_jump(role: Role, jump: &Instruction) -> Option<Leave> {
 }
 
 /// The return address tells a call from an earlier one that was unwound at the same depth.
-fn frame_action(role: Role, when: Option<Condition>, with_result: bool) -> Action {
+fn frame_action(role: Role, need: &Need, when: Option<Condition>, with_result: bool) -> Action {
     let stack = Expr::register(RSP);
     let mut fields = vec![
         number(Field::Stack, stack.clone()),
@@ -303,6 +311,7 @@ fn frame_action(role: Role, when: Option<Condition>, with_result: bool) -> Actio
     fields.extend(with_result.then(|| number(Field::Result, Expr::register(RAX))));
     Action {
         role,
+        need: need.clone(),
         when: Vec::from_iter(when),
         fields,
     }

@@ -6,6 +6,7 @@
 mod bind;
 mod exits;
 mod findings;
+mod need;
 mod sites;
 mod suggest;
 mod wishes;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tracer_abi::Recipe;
 
 pub use self::findings::{Finding, Findings, Origin};
+pub use self::need::{Need, Switch, Switches};
 pub use self::suggest::explain_miss;
 use self::wishes::Wishes;
 use crate::binary::Binary;
@@ -44,6 +46,7 @@ pub struct Site {
     /// The address of a USDT probe's semaphore.
     pub semaphore: Option<u64>,
     pub purpose: String,
+    pub need: Need,
     pub reading: Reading,
 }
 
@@ -65,6 +68,7 @@ pub struct Reading {
 #[derive(Clone, Debug)]
 pub struct Action<V = Expr> {
     pub role: Role,
+    pub need: Need,
     /// All of these must hold.
     pub when: Vec<Condition<V>>,
     pub fields: Vec<(Field, Value<V>)>,
@@ -140,6 +144,7 @@ impl<V> Action<V> {
             .map(|(field, value)| Ok((*field, value.try_map(map)?)));
         Ok(Action {
             role: self.role,
+            need: self.need.clone(),
             when,
             fields: fields.collect::<Result<_, _>>()?,
         })
@@ -147,6 +152,10 @@ impl<V> Action<V> {
 }
 
 impl Action {
+    fn need_of_all(actions: &[Self]) -> Need {
+        Need::of_all(actions.iter().map(|it| &it.need))
+    }
+
     /// Adds the condition under which a probe's instruction stands for the event.
     fn only_when(mut self, condition: Option<Condition>) -> Self {
         self.when.extend(condition);

@@ -78,6 +78,7 @@ pub fn lay_out(
             Ok(reading) => sites.push(Site {
                 cost: Cost::of(&binary, address),
                 purpose: purpose(planner, &wish),
+                need: Action::need_of_all(&wish.actions),
                 semaphore: wish.semaphore,
                 binary,
                 address,

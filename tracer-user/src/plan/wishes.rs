@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::bind::{Arguments, Binder};
-use super::{Action, Finding, Location, Origin, Role, Table, sites};
+use super::{Action, Finding, Location, Need, Origin, Role, Table, sites};
 use crate::binary::usdt::Note;
 use crate::binary::x86_64;
 use crate::binary::{Binary, Part, SymbolKind};
@@ -117,6 +117,7 @@ impl Wishes {
         let count = Value::Number(binder.bind(count, none)?, Format::Unsigned);
         let count = Action {
             role: row.role,
+            need: Need::Always,
             when: Vec::new(),
             fields: vec![(Field::Value, count)],
         };
@@ -311,14 +312,15 @@ impl Search<'_> {
         };
         let wish = wishes.entry((self.index, address)).or_default();
         // Two globs, or two aliases, may name one function, which must still count once.
-        let is_repeat = self.binder.profile.name.is_empty()
-            && wish
-                .actions
-                .iter()
-                .any(|known| is_same_request(known, &action));
-        if !is_repeat {
-            label.clone_into(&mut wish.label);
-            wish.actions.push(action);
+        let is_named_by_user = self.binder.profile.name.is_empty();
+        let is_repeat = |known: &&mut Action| is_named_by_user && is_same_request(known, &action);
+        match wish.actions.iter_mut().find(is_repeat) {
+            Some(known) if action.need == Need::Always => known.need = Need::Always,
+            Some(_) => {}
+            None => {
+                label.clone_into(&mut wish.label);
+                wish.actions.push(action);
+            }
         }
         Some(wish)
     }

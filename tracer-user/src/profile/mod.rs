@@ -167,8 +167,14 @@ impl Profile {
     }
 
     pub fn at_detail(mut self, detail: Detail) -> Self {
+        let basic = (self.probes.iter()).filter(|it| it.detail == Some(Detail::Basic));
+        let basic_events: Vec<_> = basic.map(|it| it.event).collect();
         self.probes
             .retain(|it| it.detail.is_none_or(|it| it == detail));
+        // One that stands in for a basic probe is no more optional than that.
+        for probe in (self.probes.iter_mut()).filter(|it| basic_events.contains(&it.event)) {
+            probe.detail = None;
+        }
         self
     }
 

@@ -1,19 +1,17 @@
-//! The thread that empties the rings, lowers their hits, and encodes the trace.
+//! The thread that empties the rings, and does each recurring job when it is due.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
-use trace_format::definition::{Clock, End, Overhead};
-use trace_format::{Definition, Event, Kind, Source};
+use trace_format::Definition;
+use trace_format::definition::Clock;
 
-use super::recorder::{Message, Window};
+use super::dispatch::Dispatch;
+use super::recorder::Message;
 use super::trace::Trace;
-use crate::kernel::{HitCosts, Losses, Ring, sys};
-use crate::lower::{Hit, Lowering, Merger, Sink};
-use crate::plan::{Planner, Site};
+use crate::kernel::{Losses, Ring, sys};
+use crate::lower::{Merger, Sink};
 
 /// The rings are drained before this rate could fill one. A thread firing flat out makes a fifth of it.
 const WORST_BYTES_A_SECOND: f64 = 400e6;
@@ -22,6 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// A killed tracer loses at most this much.
 const FLUSH_EVERY_NS: u64 = 500_000_000;
+/// A flight recorder's window moves in steps of this length.
+const SLICE_NS: u64 = 100_000_000;
 const TABLES_EVERY_NS: u64 = 1_000_000_000;
 const CLOCK_EVERY_NS: u64 = 10_000_000_000;
 
@@ -30,284 +30,129 @@ pub struct Drain {
     merger: Merger,
     losses: Losses,
     pause: Duration,
-    state: State,
+    dispatch: Dispatch,
 }
 
-struct State {
-    planner: Arc<Planner>,
-    costs: HitCosts,
-    /// By id. The first is the self-test's, and those of a process that is gone are dropped.
-    sites: Vec<Option<LiveSite>>,
-    site_pids: Vec<u32>,
-    processes: BTreeMap<u32, (Lowering, Overhead)>,
-    /// Losses and exits that wait for the hits before them, in time order.
-    due: VecDeque<(u64, Due)>,
-    released_ns: u64,
-    end: Option<End>,
+/// Comes due at once, and then at intervals.
+struct Timer {
+    every_ns: u64,
+    next_ns: u64,
 }
 
-struct LiveSite {
-    site: Arc<Site>,
-    window: Arc<Window>,
-}
+impl Timer {
+    fn every(every_ns: u64) -> Self {
+        Self {
+            every_ns,
+            next_ns: 0,
+        }
+    }
 
-enum Due {
-    Loss { pid: u32, loss: Kind<'static> },
-    Gone { pid: u32 },
+    fn rings(&mut self, now_ns: u64) -> bool {
+        let is_due = now_ns >= self.next_ns;
+        if is_due {
+            self.next_ns = now_ns + self.every_ns;
+        }
+        is_due
+    }
 }
 
 impl Drain {
     pub fn new(
         (rings, ring_size): (Vec<Ring>, u32),
         losses: Losses,
-        costs: HitCosts,
-        planner: Arc<Planner>,
+        dispatch: Dispatch,
         inbox: Receiver<Message>,
     ) -> Self {
-        let released_ns = sys::now_ns();
         Self {
             inbox,
-            merger: Merger::new(rings, released_ns),
+            merger: Merger::new(rings, dispatch.released_ns),
             losses,
             pause: Duration::from_secs_f64(f64::from(ring_size) / WORST_BYTES_A_SECOND)
                 .clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-            state: State {
-                planner,
-                costs,
-                sites: vec![None],
-                site_pids: vec![0],
-                processes: BTreeMap::new(),
-                due: VecDeque::new(),
-                released_ns,
-                end: None,
-            },
+            dispatch,
         }
     }
 
     pub fn run(mut self, mut trace: Trace) -> io::Result<()> {
-        let (mut next_flush_ns, mut next_clock_ns, mut next_tables_ns) = (0, 0, 0);
+        let is_flight = trace.is_flight();
+        let mut flush = Timer::every(if is_flight { SLICE_NS } else { FLUSH_EVERY_NS });
+        let mut tables = Timer::every(TABLES_EVERY_NS);
+        let mut clock = Timer::every(CLOCK_EVERY_NS);
+        self.dispatch.governor.begin(sys::now_ns());
         let end = loop {
             let watermark_ns = self.round(&mut trace)?;
-            if let Some(end) = self.state.end.take_if(|it| it.time_ns <= watermark_ns) {
+            let asked = || self.dispatch.end.take_if(|it| it.time_ns <= watermark_ns);
+            if let Some(end) = trace.forced_end().or_else(asked) {
                 break end;
             }
-            if watermark_ns >= next_clock_ns {
-                self.state.take_stock(&mut trace);
-                next_clock_ns = watermark_ns + CLOCK_EVERY_NS;
+            if clock.rings(watermark_ns) {
+                define_clock(&mut trace);
+                self.dispatch.define_overheads(&mut trace);
             }
-            if watermark_ns >= next_tables_ns {
-                self.state.reread_tables(&mut trace)?;
-                next_tables_ns = watermark_ns + TABLES_EVERY_NS;
+            if tables.rings(watermark_ns) {
+                self.dispatch.reread_tables(&mut trace)?;
             }
-            if watermark_ns >= next_flush_ns {
+            self.dispatch.keep_to_budget(&mut trace)?;
+            if flush.rings(watermark_ns) {
+                if is_flight {
+                    self.dispatch.define_overheads(&mut trace);
+                }
                 trace.flush(watermark_ns)?;
-                next_flush_ns = watermark_ns + FLUSH_EVERY_NS;
             }
             trace.publish(watermark_ns);
-            match self.inbox.recv_timeout(if self.state.end.is_some() {
+            let is_ending = self.dispatch.end.is_some();
+            let pause = if is_ending {
                 SHORTEST_PAUSE
             } else {
                 self.pause
-            }) {
-                Ok(message) => self.state.receive(message, &mut trace)?,
+            };
+            match self.inbox.recv_timeout(pause) {
+                Ok(message) => self.dispatch.receive(message, &mut trace)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
         };
-
-        self.state.take_stock(&mut trace);
-        self.state.reread_tables(&mut trace)?;
-        // A gap that began after the end may have been counted together with one before it.
-        self.state
-            .due
-            .iter_mut()
-            .for_each(|(time_ns, _)| *time_ns = end.time_ns);
-        self.state.settle(end.time_ns, &mut trace)?;
-        for (lowering, _) in std::mem::take(&mut self.state.processes).into_values() {
-            lowering.finish(end.time_ns, &mut trace)?;
-        }
+        define_clock(&mut trace);
+        self.dispatch.finish(end.time_ns, &mut trace)?;
         trace.finish(&end)
     }
 
     /// Lowers what the rings hold, and returns the time up to which the trace is complete.
     fn round(&mut self, trace: &mut Trace) -> io::Result<u64> {
-        let state = &mut self.state;
+        let dispatch = &mut self.dispatch;
         let watermark_ns = self.merger.drain();
         let first_loss_ns = self.losses.take_time();
         // After the draining, so that the site of every hit and every loss is known.
         self.inbox
             .try_iter()
-            .try_for_each(|message| state.receive(message, trace))?;
+            .try_for_each(|message| dispatch.receive(message, trace))?;
         if let Some(since_ns) = first_loss_ns {
-            let counts = self.losses.take_counts(state.sites.len());
+            let counts = self.losses.take_counts(dispatch.sites.len());
             // Later than the counting, so that the gap holds every loss that was counted.
             let until_ns = sys::now_ns();
             for (site, count) in counts {
-                let loss = Kind::Loss {
-                    until_ns,
-                    site: Some(site),
-                    count: Some(count),
-                };
-                state.schedule(
-                    since_ns,
-                    Due::Loss {
-                        pid: state.site_pids[site as usize],
-                        loss,
-                    },
-                );
+                dispatch.lose(site, count, since_ns..until_ns);
             }
         }
 
-        let until_ns = state
-            .end
-            .as_ref()
-            .map_or(watermark_ns, |end| end.time_ns.min(watermark_ns));
+        let until_ns =
+            (dispatch.end.as_ref()).map_or(watermark_ns, |it| it.time_ns.min(watermark_ns));
         self.merger
-            .release(until_ns, |hit| state.lower(hit, trace))?;
-        state.settle(until_ns, trace)?;
-        state.released_ns = until_ns;
+            .release(until_ns, |hit| dispatch.lower(hit, trace))?;
+        for (tid, site) in self.merger.filtered.drain(..) {
+            let hits = tracer_abi::FILTERED_SAMPLING.into();
+            dispatch.governor.meter.count(tid, site, hits);
+        }
+        dispatch.settle(until_ns, trace)?;
+        dispatch.released_ns = until_ns;
         Ok(until_ns)
     }
 }
 
-impl State {
-    fn receive(&mut self, message: Message, trace: &mut Trace) -> io::Result<()> {
-        match message {
-            Message::Define(definition) => trace.define(definition),
-            Message::AddressSpace { pid, space } => self.process(pid).set_address_space(space),
-            Message::Sites { pid, sites, window } => {
-                self.sites.extend(sites.into_iter().map(|site| {
-                    Some(LiveSite {
-                        site,
-                        window: window.clone(),
-                    })
-                }));
-                self.site_pids.resize(self.sites.len(), pid);
-            }
-            Message::Coverage { pid, coverage } => {
-                for (profile, coverage) in coverage {
-                    self.process(pid).cover(profile, coverage, trace);
-                }
-            }
-            Message::Tables { pid, tables } => {
-                let time_ns = self.released_ns;
-                tables
-                    .into_iter()
-                    .try_for_each(|table| self.process(pid).add_table(table, time_ns, trace))?;
-            }
-            Message::LastLook { pid, done } => {
-                if let Some((lowering, _)) = self.processes.get_mut(&pid) {
-                    lowering.reread_tables(self.released_ns, trace)?;
-                }
-                drop(done);
-            }
-            Message::Blind {
-                pid,
-                since_ns,
-                until_ns,
-            } => {
-                self.schedule(
-                    since_ns,
-                    Due::Loss {
-                        pid,
-                        loss: Kind::Loss {
-                            until_ns,
-                            site: None,
-                            count: None,
-                        },
-                    },
-                );
-            }
-            Message::Gone { pid, time_ns } => self.schedule(time_ns, Due::Gone { pid }),
-            Message::Stop(end) => {
-                self.end = Some(End {
-                    time_ns: end.time_ns.max(self.released_ns),
-                    ..end
-                });
-            }
-        }
-        Ok(())
-    }
-
-    fn process(&mut self, pid: u32) -> &mut Lowering {
-        let new = || {
-            (
-                Lowering::new(pid, self.planner.clone()),
-                Overhead {
-                    pid,
-                    ..Overhead::default()
-                },
-            )
-        };
-        &mut self.processes.entry(pid).or_insert_with(new).0
-    }
-
-    fn lower(&mut self, hit: Hit<'_>, trace: &mut Trace) -> io::Result<()> {
-        self.settle(hit.time_ns, trace)?;
-        let id = hit.site as usize;
-        if let Some(Some(live)) = self.sites.get(id)
-            && live.window.contains(hit.time_ns)
-            && let Some((lowering, overhead)) = self.processes.get_mut(&self.site_pids[id])
-        {
-            overhead.hits += 1;
-            overhead.estimated_ns += self.costs.ns(live.site.cost);
-            lowering.hit(&live.site, hit, trace)?;
-        }
-        Ok(())
-    }
-
-    fn schedule(&mut self, time_ns: u64, due: Due) {
-        // An exit goes after the hits that share its time, and a loss before them.
-        let time_ns = time_ns.max(self.released_ns) + u64::from(matches!(due, Due::Gone { .. }));
-        self.due.insert(
-            self.due.partition_point(|(it, _)| *it <= time_ns),
-            (time_ns, due),
-        );
-    }
-
-    fn settle(&mut self, until_ns: u64, trace: &mut Trace) -> io::Result<()> {
-        while let Some((time_ns, due)) = self.due.pop_front_if(|(it, _)| *it <= until_ns) {
-            match due {
-                Due::Loss { pid, loss } => trace.event(&Event {
-                    time_ns,
-                    source: Source {
-                        pid,
-                        ..Source::default()
-                    },
-                    kind: loss,
-                })?,
-                Due::Gone { pid } => {
-                    let its_sites = self
-                        .sites
-                        .iter_mut()
-                        .zip(&self.site_pids)
-                        .filter(|(_, owner)| **owner == pid);
-                    its_sites.for_each(|(site, _)| *site = None);
-                    if let Some((lowering, overhead)) = self.processes.remove(&pid) {
-                        trace.define(Definition::Overhead(overhead));
-                        lowering.finish(time_ns, trace)?;
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn reread_tables(&mut self, trace: &mut Trace) -> io::Result<()> {
-        self.processes
-            .values_mut()
-            .try_for_each(|(lowering, _)| lowering.reread_tables(self.released_ns, trace))
-    }
-
-    /// Writes the definitions that change with time.
-    fn take_stock(&self, trace: &mut Trace) {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        trace.define(Definition::Clock(Clock {
-            monotonic_ns: sys::now_ns(),
-            realtime_ns: since_epoch.as_nanos() as u64,
-        }));
-        for (_, overhead) in self.processes.values() {
-            trace.define(Definition::Overhead(*overhead));
-        }
-    }
+fn define_clock(trace: &mut Trace) {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    trace.define(Definition::Clock(Clock {
+        monotonic_ns: sys::now_ns(),
+        realtime_ns: since_epoch.as_nanos() as u64,
+    }));
 }

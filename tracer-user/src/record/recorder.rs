@@ -1,19 +1,22 @@
 //! The session's handle on the drain thread.
 
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use trace_format::Definition;
 use trace_format::definition::{Coverage, End, Run};
 
 use super::drain::Drain;
+use super::flight::Trigger;
+use super::sites::Term;
 use super::trace::{Destination, Progress, Trace};
 use crate::kernel::sys;
-use crate::plan::{Site, Table};
-use crate::target::AddressSpace;
+use crate::plan::{Site, Switch, Table};
+use crate::target::{AddressSpace, is_readable};
 
 /// What the session tells the drain thread.
 pub enum Message {
@@ -26,7 +29,7 @@ pub enum Message {
     Sites {
         pid: u32,
         sites: Vec<Arc<Site>>,
-        window: Arc<Window>,
+        term: Arc<Term>,
     },
     Coverage {
         pid: u32,
@@ -51,36 +54,18 @@ pub enum Message {
         pid: u32,
         time_ns: u64,
     },
+    Trigger(Trigger),
     Stop(End),
 }
 
-/// When a set of probes counts. They go in one by one, and a hit on the first while the last is
-/// missing could pair with the wrong event.
-pub struct Window {
-    from_ns: AtomicU64,
-    until_ns: AtomicU64,
-}
-
-impl Window {
-    pub fn shut() -> Self {
-        Self {
-            from_ns: u64::MAX.into(),
-            until_ns: u64::MAX.into(),
-        }
-    }
-
-    pub fn open(&self, time_ns: u64) {
-        self.from_ns.store(time_ns, Ordering::SeqCst);
-    }
-
-    pub fn close(&self, time_ns: u64) {
-        self.until_ns.store(time_ns, Ordering::SeqCst);
-    }
-
-    pub fn contains(&self, time_ns: u64) -> bool {
-        (self.from_ns.load(Ordering::SeqCst)..self.until_ns.load(Ordering::SeqCst))
-            .contains(&time_ns)
-    }
+/// What the drain thread tells the session.
+pub enum Notice {
+    Warning(String),
+    /// Their events are no longer made, so their probes can go.
+    SwitchedOff {
+        pid: u32,
+        switches: Vec<Switch>,
+    },
 }
 
 pub struct Recorder {
@@ -89,7 +74,8 @@ pub struct Recorder {
     pub started_ns: Option<u64>,
     messages: Sender<Message>,
     waiting: Option<Drain>,
-    thread: Option<JoinHandle<std::io::Result<()>>>,
+    /// With a pipe that it closes as it ends.
+    thread: Option<(JoinHandle<io::Result<()>>, PipeReader)>,
 }
 
 impl Recorder {
@@ -113,19 +99,23 @@ impl Recorder {
     /// Makes the file and starts draining, unless that has been done.
     pub fn start(&mut self) -> anyhow::Result<()> {
         if let Some(drain) = self.waiting.take() {
-            let trace = Trace::new(&self.destination, self.progress.clone())?;
-            let start_ns = *self.started_ns.insert(sys::now_ns());
+            let start_ns = sys::now_ns();
+            let trace = Trace::new(&self.destination, self.progress.clone(), start_ns)?;
+            self.started_ns = Some(start_ns);
             self.define(Definition::Run(describe_run(start_ns)?));
-            self.thread = Some(
-                std::thread::Builder::new()
-                    .name("drain".into())
-                    .spawn(|| drain.run(trace))?,
-            );
+            let (done, running) = io::pipe()?;
+            let thread = std::thread::Builder::new()
+                .name("drain".into())
+                .spawn(move || {
+                    let _running = running;
+                    drain.run(trace)
+                })?;
+            self.thread = Some((thread, done));
         }
         Ok(())
     }
 
-    /// If the thread has failed, [`Self::stop`] will say why.
+    /// If the thread has failed, [`Self::outcome`] will say why.
     pub fn send(&self, message: Message) {
         drop(self.messages.send(message));
     }
@@ -134,24 +124,42 @@ impl Recorder {
         self.send(Message::Define(definition));
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.thread.as_ref().is_some_and(JoinHandle::is_finished)
+    /// Whether it has failed, or filled its file.
+    pub fn has_ended(&self) -> bool {
+        self.thread.is_some() && self.running().is_none()
     }
 
-    /// Writes all that has happened until now, and closes the file.
-    pub fn stop(&mut self, reason: &str) -> anyhow::Result<()> {
+    /// While the thread runs: a descriptor that becomes readable when it ends.
+    pub fn running(&self) -> Option<BorrowedFd<'_>> {
+        let (_, done) = self.thread.as_ref()?;
+        Some(done.as_fd()).filter(|it| !is_readable(*it))
+    }
+
+    /// Has all that has happened until now written, and the file closed.
+    pub fn stop(&self, reason: &str) {
         self.send(Message::Stop(End {
             time_ns: sys::now_ns(),
             reason: reason.to_owned(),
         }));
-        let Some(thread) = self.thread.take() else {
+    }
+
+    /// Waits for the thread.
+    pub fn outcome(&mut self) -> anyhow::Result<()> {
+        let Some((thread, _)) = self.thread.take() else {
             return Ok(());
         };
-        let path = &self.destination;
         let written = thread.join().ok().context("the drain thread failed")?;
-        written.with_context(|| {
-            format!(
-                "writing {path} failed, so the trace ends early; what was written can be analyzed"
+        written.map_err(|error| {
+            let fix = match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    "\n  make room, choose another disk with -o, or set --max-size"
+                }
+                io::ErrorKind::FileTooLarge => "\n  raise `ulimit -f`, or set a --max-size below it",
+                _ => "",
+            };
+            anyhow!(
+                "writing {} failed, so the trace ends early; what was written can be analyzed: {error}{fix}",
+                self.destination
             )
         })
     }

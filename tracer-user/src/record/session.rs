@@ -5,19 +5,23 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use trace_format::Definition;
 use trace_format::definition::{self, Exit};
 
+use super::closing::{self, Removal, Wait};
+use super::dispatch::Dispatch;
 use super::drain::Drain;
-use super::recorder::{Message, Recorder};
-use super::status::Status;
+use super::flight::{Reason, Trigger};
+use super::governor::Governor;
+use super::recorder::{Message, Notice, Recorder};
+use super::status::{self, Status};
 use super::tracee::{Attacher, Tracee};
 use super::{Destination, Survey};
-use crate::kernel::{self, Kernel, Link, Method, sys};
+use crate::kernel::{Kernel, Link, Method, sys};
 use crate::target::{AddressSpace, Process};
 use crate::terminal;
 
@@ -39,16 +43,19 @@ pub struct Session {
     is_launched: bool,
     duration: Option<Duration>,
     next_tick_ns: u64,
-    /// Each thing that is not observable is said once, however many processes it is true of.
-    warnings: BTreeSet<String>,
+    notices: Receiver<Notice>,
+    /// Those that would write over the live view.
+    held_warnings: Vec<String>,
     own_links: Vec<Link>,
-    closers: Vec<JoinHandle<()>>,
+    removal: Removal,
 }
 
 pub struct Settings {
     pub ring_size: u32,
     pub method: Option<Method>,
     pub duration: Option<Duration>,
+    /// As a share of a thread's time.
+    pub max_overhead: Option<f64>,
     pub is_quiet: bool,
     pub is_launched: bool,
 }
@@ -70,15 +77,10 @@ impl Session {
             costs,
             links,
         } = Kernel::load(settings.ring_size, settings.method)?;
-        let drain = |inbox| {
-            Drain::new(
-                (rings, settings.ring_size),
-                losses,
-                costs,
-                survey.planner.clone(),
-                inbox,
-            )
-        };
+        let (to_session, notices) = mpsc::channel();
+        let governor = Governor::new(costs, settings.max_overhead, to_session);
+        let dispatch = Dispatch::new(survey.planner.clone(), governor);
+        let drain = |inbox| Drain::new((rings, settings.ring_size), losses, dispatch, inbox);
         Ok(Self {
             recorder: Recorder::new(destination, drain),
             survey,
@@ -87,14 +89,16 @@ impl Session {
                 program,
                 method,
                 last_site: 0,
+                may_switch_off: settings.max_overhead.is_some(),
             },
             status: Status::new(settings.is_quiet),
             is_launched: settings.is_launched,
             duration: settings.duration,
             next_tick_ns: 0,
-            warnings: BTreeSet::new(),
+            notices,
+            held_warnings: Vec::new(),
             own_links: links,
-            closers: Vec::new(),
+            removal: Removal::default(),
         })
     }
 
@@ -133,10 +137,10 @@ impl Session {
                 .filter(|it| !it.is_empty());
             let runtimes: String = names.map(|it| format!("{it}, ")).collect();
             let probes: usize = self.tracees.values().map(|it| it.sites.len()).sum();
-            terminal::say(format_args!(
-                "recording to {} ({runtimes}{probes} probes)",
-                self.recorder.destination
-            ));
+            status::say_recording(
+                &self.recorder.destination,
+                &format!("{runtimes}{probes} probes"),
+            );
         }
         Ok(())
     }
@@ -176,10 +180,10 @@ impl Session {
             self.recorder.send(Message::AddressSpace { pid, space });
         }
 
-        let sites = plan.sites.into_iter().map(Arc::new).collect();
-        let placed = match self.attacher.place(pid, tid, sites, &self.recorder) {
-            Err(_) if tracee.subject.process.code_size(tid).is_none() => return Ok(()),
-            placed => placed?,
+        let sites = tracee.needed(plan.sites.into_iter().map(Arc::new));
+        let process = &tracee.subject.process;
+        let Some(placed) = self.attacher.place(process, tid, &sites, &self.recorder)? else {
+            return Ok(());
         };
         for (site, refusal) in &placed.sites {
             self.survey
@@ -193,16 +197,8 @@ impl Session {
             .sites
             .iter()
             .filter_map(|(_, refusal)| refusal.clone());
-        for warning in refusals.chain(
-            tracee
-                .subject
-                .findings
-                .warnings(&self.survey.planner.profiles),
-        ) {
-            if self.warnings.insert(warning.clone()) {
-                terminal::warn(warning);
-            }
-        }
+        let failures = (tracee.subject.findings).warnings(&self.survey.planner.profiles);
+        refusals.chain(failures).for_each(|it| self.status.warn(it));
         tracee.go_live(placed, sys::now_ns(), is_fresh, &self.recorder);
         self.recorder.send(Message::Coverage { pid, coverage });
         // After the probes, so that whatever a table lacks, a probe will see.
@@ -236,7 +232,7 @@ impl Session {
     /// Reads the process's tables once more, while its memory is still there.
     pub fn is_exiting(&self, pid: u32) {
         if self.probe_count(pid) > 0 {
-            let (done, finished) = std::sync::mpsc::channel();
+            let (done, finished) = mpsc::channel();
             self.recorder.send(Message::LastLook { pid, done });
             // A stalled disk must not hold the process for long.
             let _ = finished.recv_timeout(LAST_LOOK);
@@ -245,6 +241,11 @@ impl Session {
 
     pub fn exited(&mut self, pid: u32, status: Option<ExitStatus>, is_named: bool) {
         let time_ns = sys::now_ns();
+        // A command's children come and go, so of those only a crash is news.
+        let is_news = is_named || status.is_some_and(|it| it.signal().is_some());
+        if is_news && self.probe_count(pid) > 0 && self.tracees.len() > 1 {
+            self.trigger(Reason::Exit, format!("process {pid} ended"));
+        }
         if self.probe_count(pid) > 0 || is_named {
             let (status, signal) = (
                 status.and_then(|it| it.code()),
@@ -259,6 +260,11 @@ impl Session {
             self.recorder.send(Message::Gone { pid, time_ns });
         }
         self.release(pid);
+    }
+
+    /// Has a flight recorder write what it holds.
+    pub fn write_window(&self) {
+        self.trigger(Reason::Signal, "a signal asked for them".to_owned());
     }
 
     /// How long the caller may sleep before the next [`Self::tick`].
@@ -289,42 +295,60 @@ impl Session {
                 .collect();
             pids.into_iter()
                 .try_for_each(|pid| self.check(pid, now_ns))?;
-            self.closers.retain(|it| !it.is_finished());
+            self.heed_notices();
             self.attacher.program.print_log();
             self.status.update(&self.recorder.progress, now_ns);
         }
-        Ok(self.recorder.has_failed().then_some("error"))
+        // The file has its own reason, or none.
+        Ok(self.recorder.has_ended().then_some("error"))
     }
 
-    /// Finishes the file, and only then removes the probes, which can take a while. Returns the
-    /// removal, so that the caller can go on serving a launched command.
-    pub fn stop(mut self, reason: &str) -> (anyhow::Result<()>, JoinHandle<()>) {
-        let written = self.recorder.stop(reason);
+    /// Finishes the file. Returns the probes' removal, which goes on by itself, so that the caller
+    /// can keep serving a launched command.
+    pub fn stop(mut self, reason: &str, wait: impl Wait) -> (anyhow::Result<()>, Removal) {
+        self.recorder.stop(reason);
         terminal::clear_status();
+        let mut links = std::mem::take(&mut self.own_links);
+        let tracees = self.tracees.values_mut();
+        links.extend(tracees.flat_map(|it| it.retire_probes(u64::MAX)));
+        let written = closing::await_file(&mut self.recorder, &mut links, &mut self.removal, wait);
+        self.heed_notices();
+        self.held_warnings.iter().for_each(terminal::warn);
         if let Destination::File(output) = &self.recorder.destination
             && written.is_ok()
             && self.has_started()
         {
-            self.status.sum_up(&self.recorder.progress, output.path());
+            status::sum_up(&self.recorder.progress, output.path());
         }
-        let unmet = self
-            .survey
-            .unmet()
-            .map_or(Ok(()), |it| Err(anyhow::Error::msg(it.message)));
-        let mut links = self.own_links;
-        links.extend(
-            self.tracees
-                .values_mut()
-                .flat_map(|it| it.retire_probes(u64::MAX)),
-        );
         if self.attacher.method == Method::Perf && self.attacher.last_site >= SLOW_REMOVAL {
             terminal::say("removing this many probes takes the kernel a while");
         }
-        let removal = std::thread::spawn(move || {
-            kernel::close_all(links);
-            self.closers.into_iter().for_each(|it| drop(it.join()));
-        });
-        (written.and(unmet), removal)
+        self.removal.add(links);
+        let unmet = self.survey.unmet().map(|it| anyhow::Error::msg(it.message));
+        (written.and(unmet.map_or(Ok(()), Err)), self.removal)
+    }
+
+    fn trigger(&self, reason: Reason, cause: String) {
+        self.recorder.send(Message::Trigger(Trigger {
+            due_ns: sys::now_ns(),
+            reason,
+            cause,
+        }));
+    }
+
+    fn heed_notices(&mut self) {
+        let is_on_screen = matches!(self.recorder.destination, Destination::Screen(_));
+        for notice in self.notices.try_iter() {
+            match notice {
+                Notice::Warning(warning) if is_on_screen => self.held_warnings.push(warning),
+                Notice::Warning(warning) => terminal::warn(warning),
+                Notice::SwitchedOff { pid, switches } => {
+                    if let Some(tracee) = self.tracees.get_mut(&pid) {
+                        self.removal.add(tracee.switch_off(switches));
+                    }
+                }
+            }
+        }
     }
 
     fn deadline_ns(&self) -> Option<u64> {
@@ -370,30 +394,21 @@ impl Session {
         let Some(tid) = tracee.subject.process.live_thread(Some(from)) else {
             return Ok(None);
         };
-        let placed = match self
-            .attacher
-            .place(pid, tid, tracee.sites.clone(), &self.recorder)
-        {
-            Err(_) if tracee.subject.process.code_size(tid).is_none() => return Ok(None),
-            placed => placed?,
+        let sites = tracee.needed(tracee.sites.iter().cloned());
+        let process = &tracee.subject.process;
+        let Some(placed) = self.attacher.place(process, tid, &sites, &self.recorder)? else {
+            return Ok(None);
         };
         let time_ns = sys::now_ns();
         let old_links = tracee.retire_probes(time_ns);
         tracee.go_live(placed, time_ns, true, &self.recorder);
-        self.close_later(old_links);
+        self.removal.add(old_links);
         Ok(Some(time_ns))
     }
 
     fn release(&mut self, pid: u32) {
         if let Some(mut tracee) = self.tracees.remove(&pid) {
-            self.close_later(tracee.retire_probes(sys::now_ns()));
-        }
-    }
-
-    fn close_later(&mut self, links: Vec<Link>) {
-        if !links.is_empty() {
-            self.closers
-                .extend(std::thread::Builder::new().spawn(|| kernel::close_all(links)));
+            self.removal.add(tracee.retire_probes(sys::now_ns()));
         }
     }
 }

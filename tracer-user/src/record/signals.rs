@@ -15,18 +15,23 @@ const STOPPING: [Signal; 4] = [
     Signal::SIGQUIT,
 ];
 
+const FOR_WINDOW: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
+
 pub struct Signals(SignalFd);
 
-/// A request to stop.
-pub struct Interrupt {
-    pub signal: Signal,
-    /// A terminal signals its whole foreground group, a launched command included.
-    pub is_from_terminal: bool,
+pub enum Request {
+    Stop {
+        signal: Signal,
+        /// A terminal signals its whole foreground group, a launched command included.
+        is_from_terminal: bool,
+    },
+    /// Of the flight recorder.
+    Window,
 }
 
 impl Signals {
     /// Must come before any thread is started, so that they all inherit the mask.
-    pub fn take_over() -> nix::Result<Self> {
+    pub fn take_over(has_flight_recorder: bool) -> nix::Result<Self> {
         // Blocked, SIGXFSZ leaves an ordinary write error. SIGCHLD only has to end a wait.
         let mut mask = SigSet::from_iter([Signal::SIGXFSZ, Signal::SIGCHLD]);
         // A blocked signal is delivered even if it is ignored, which would undo `nohup`.
@@ -39,6 +44,9 @@ impl Signals {
             .into_iter()
             .filter(is_wanted)
             .for_each(|it| mask.add(it));
+        if has_flight_recorder {
+            mask.extend(FOR_WINDOW);
+        }
         mask.thread_block()?;
         SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC).map(Self)
     }
@@ -48,7 +56,7 @@ impl Signals {
         &self,
         others: &[BorrowedFd<'_>],
         timeout: Option<Duration>,
-    ) -> nix::Result<Option<Interrupt>> {
+    ) -> nix::Result<Option<Request>> {
         let all = others.iter().copied().chain([self.0.as_fd()]);
         let mut polled: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         match ppoll(&mut polled, timeout.map(Into::into), None) {
@@ -56,10 +64,11 @@ impl Signals {
             ready => drop(ready?),
         }
         Ok(self.0.read_signal()?.and_then(|info| {
-            let signal = STOPPING
-                .into_iter()
-                .find(|it| *it as u32 == info.ssi_signo)?;
-            Some(Interrupt {
+            let signal = Signal::try_from(info.ssi_signo.cast_signed()).ok()?;
+            if FOR_WINDOW.contains(&signal) {
+                return Some(Request::Window);
+            }
+            STOPPING.contains(&signal).then_some(Request::Stop {
                 signal,
                 is_from_terminal: info.ssi_code == libc::SI_KERNEL,
             })

@@ -1,10 +1,11 @@
 //! Tells the user how the recording is going.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::trace::Progress;
+use super::trace::{Counts, Destination, Progress};
 use crate::kernel::sys;
 use crate::terminal::{self, scaled};
 
@@ -15,6 +16,7 @@ pub struct Status {
     began_ns: Option<u64>,
     /// The time and the event count at the last redraw.
     last: (u64, u64),
+    warnings: BTreeSet<String>,
 }
 
 impl Status {
@@ -25,6 +27,7 @@ impl Status {
             is_shown: is_capable && !is_quiet,
             began_ns: None,
             last: (0, 0),
+            warnings: BTreeSet::new(),
         }
     }
 
@@ -58,20 +61,48 @@ impl Status {
         ));
     }
 
-    pub fn sum_up(&self, progress: &Progress, path: &Path) {
-        let (events, lost) = (progress.events.load(Relaxed), progress.lost.load(Relaxed));
-        let size = path
-            .metadata()
-            .map_or(0, |it| it.len())
-            .max(progress.bytes.load(Relaxed));
-        let name = path.to_string_lossy();
-        let quoted = shlex::try_quote(&name).unwrap_or_default();
-        terminal::say(format_args!(
-            "wrote {events} events, {lost} lost, {}. Next: analyzer report {quoted}",
-            scaled(size as f64, "B")
-        ));
-        if lost > 0 {
-            terminal::warn("events were lost; a larger --ring-size helps if the rings were full");
+    /// Says each thing once, however many processes it is true of.
+    pub fn warn(&mut self, warning: String) {
+        if self.warnings.insert(warning.clone()) {
+            terminal::warn(warning);
         }
+    }
+}
+
+pub fn say_recording(destination: &Destination, what: &str) {
+    match destination {
+        Destination::Flight(_, plan) => terminal::say(format_args!(
+            "recording the last {} in memory ({what}); `kill -USR1 {}` writes them to {destination}",
+            humantime::format_duration(plan.keep),
+            std::process::id()
+        )),
+        _ => terminal::say(format_args!("recording to {destination} ({what})")),
+    }
+}
+
+pub fn sum_up(progress: &Progress, path: &Path) {
+    if progress.is_full.load(Relaxed) {
+        terminal::warn("the trace has reached --max-size, so the recording ends here");
+    }
+    let counts = Counts {
+        events: progress.events.load(Relaxed),
+        lost: progress.lost.load(Relaxed),
+    };
+    announce(counts, progress.bytes.load(Relaxed), path);
+}
+
+/// A finished file. `bytes` stands in for the size of a pipe.
+pub fn announce(Counts { events, lost }: Counts, bytes: u64, path: &Path) {
+    let size = path.metadata().map_or(0, |it| it.len()).max(bytes);
+    let name = path.to_string_lossy();
+    let quoted = shlex::try_quote(&name).unwrap_or_default();
+    terminal::say(format_args!(
+        "wrote {events} events, {lost} lost, {}. Next: analyzer report {quoted}",
+        scaled(size as f64, "B")
+    ));
+    if lost > 0 {
+        terminal::warn(
+            "events were lost; a larger --ring-size or a faster disk helps if the rings were full",
+        );
     }
 }

@@ -1,5 +1,7 @@
 //! The probes of one process.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -8,9 +10,10 @@ use trace_format::definition::Probes;
 use tracer_abi::{Cookie, MAX_SITES};
 
 use super::Subject;
-use super::recorder::{Message, Recorder, Window};
+use super::recorder::{Message, Recorder};
+use super::sites::Term;
 use crate::kernel::{Link, Method, Point, Program, sys};
-use crate::plan::Site;
+use crate::plan::{Need, Site, Switch, Switches};
 use crate::target::Process;
 
 pub struct Tracee {
@@ -20,8 +23,9 @@ pub struct Tracee {
     pub code_size: Option<String>,
     /// The thread on whose life perf events depend, and when it was last seen alive.
     pub anchor: Option<(u32, u64)>,
-    windows: Vec<Arc<Window>>,
-    links: Vec<Link>,
+    pub off: Switches,
+    terms: Vec<Arc<Term>>,
+    links: Vec<(Need, Link)>,
 }
 
 /// Numbers sites and places their probes.
@@ -30,12 +34,14 @@ pub struct Attacher {
     pub method: Method,
     /// Site 0 is the self-test's.
     pub last_site: u32,
+    /// Whether optional probes get links of their own, and so can be removed.
+    pub may_switch_off: bool,
 }
 
 /// Probes that are in place, and whose hits do not count yet.
 pub struct Placed {
-    window: Arc<Window>,
-    links: Vec<Link>,
+    term: Arc<Term>,
+    links: Vec<(Need, Link)>,
     definitions: Vec<Probes>,
     anchor: Option<u32>,
     /// Each site, and the reason if the kernel refused it.
@@ -43,12 +49,33 @@ pub struct Placed {
 }
 
 impl Attacher {
-    /// Places `sites`, which are ordered by binary, by way of thread `tid`.
+    /// Places `sites`, which are ordered by binary, by way of thread `tid` or, if that ends, of
+    /// another. Returns `None` if the whole process has ended.
     pub fn place(
+        &mut self,
+        process: &Process,
+        mut tid: u32,
+        sites: &[Arc<Site>],
+        recorder: &Recorder,
+    ) -> anyhow::Result<Option<Placed>> {
+        loop {
+            let placed = self.place_by_number(process.pid, tid, sites, recorder);
+            // The kernel takes only the number, which an ended thread may have left to a stranger.
+            if process.code_size(tid).is_some() {
+                return placed.map(Some);
+            }
+            match process.live_thread(None) {
+                Some(other) => tid = other,
+                None => return Ok(None),
+            }
+        }
+    }
+
+    fn place_by_number(
         &mut self,
         pid: u32,
         tid: u32,
-        sites: Vec<Arc<Site>>,
+        sites: &[Arc<Site>],
         recorder: &Recorder,
     ) -> anyhow::Result<Placed> {
         ensure!(
@@ -62,7 +89,7 @@ impl Attacher {
             Method::Perf
         };
         let mut placed = Placed {
-            window: Arc::new(Window::shut()),
+            term: Arc::new(Term::shut()),
             links: Vec::new(),
             definitions: Vec::new(),
             anchor: (method == Method::Perf).then_some(tid),
@@ -70,8 +97,8 @@ impl Attacher {
         };
         recorder.send(Message::Sites {
             pid,
-            sites: sites.clone(),
-            window: placed.window.clone(),
+            sites: sites.to_vec(),
+            term: placed.term.clone(),
         });
         let mut ids = self.last_site + 1..;
         self.last_site += sites.len() as u32;
@@ -97,9 +124,7 @@ impl Attacher {
                 })
             });
             let points = points.collect::<anyhow::Result<Vec<_>>>()?;
-            let refused =
-                self.program
-                    .attach(method, tid, binary.file(), &points, &mut placed.links);
+            let refused = self.attach(method, tid, sites, &points, &mut placed.links);
             for (index, error) in
                 refused.with_context(|| format!("cannot probe {binary} in process {pid}"))?
             {
@@ -126,6 +151,35 @@ impl Attacher {
         }
         Ok(placed)
     }
+
+    /// Attaches the `points` of `sites` in one binary, with links of their own for each need.
+    fn attach(
+        &mut self,
+        method: Method,
+        tid: u32,
+        sites: &[Arc<Site>],
+        points: &[Point],
+        links: &mut Vec<(Need, Link)>,
+    ) -> anyhow::Result<Vec<(usize, io::Error)>> {
+        let mut groups = BTreeMap::<&Need, Vec<usize>>::new();
+        for (index, site) in sites.iter().enumerate() {
+            let need = if self.may_switch_off {
+                &site.need
+            } else {
+                &Need::Always
+            };
+            groups.entry(need).or_default().push(index);
+        }
+        let mut refused = Vec::new();
+        for (need, indices) in groups {
+            let own_points: Vec<_> = indices.iter().map(|it| points[*it]).collect();
+            let (file, mut own_links) = (sites[0].binary.file(), Vec::new());
+            let errors = (self.program).attach(method, tid, file, &own_points, &mut own_links)?;
+            refused.extend(errors.into_iter().map(|(at, error)| (indices[at], error)));
+            links.extend(own_links.into_iter().map(|it| (need.clone(), it)));
+        }
+        Ok(refused)
+    }
 }
 
 impl Tracee {
@@ -135,14 +189,15 @@ impl Tracee {
             sites: Vec::new(),
             code_size: None,
             anchor: None,
-            windows: Vec::new(),
+            off: Switches::new(),
+            terms: Vec::new(),
             links: Vec::new(),
         }
     }
 
     /// Makes the hits of `placed` count from `live_ns` on.
     pub fn go_live(&mut self, placed: Placed, live_ns: u64, from_start: bool, recorder: &Recorder) {
-        placed.window.open(live_ns);
+        placed.term.open(live_ns);
         for probes in placed.definitions {
             recorder.define(Definition::Probes(Probes {
                 live_ns,
@@ -160,15 +215,29 @@ impl Tracee {
         self.anchor = self
             .anchor
             .or(placed.anchor.map(|tid| (tid, sys::now_ns())));
-        self.windows.push(placed.window);
+        self.terms.push(placed.term);
         self.links.extend(placed.links);
     }
 
     /// Makes no hit count after `time_ns`, and returns the links for closing.
     pub fn retire_probes(&mut self, time_ns: u64) -> Vec<Link> {
-        self.windows.drain(..).for_each(|it| it.close(time_ns));
+        self.terms.drain(..).for_each(|it| it.close(time_ns));
         self.sites.clear();
         self.anchor = None;
-        std::mem::take(&mut self.links)
+        self.links.drain(..).map(|(_, link)| link).collect()
+    }
+
+    /// Returns the links that only `switches` needed, for closing.
+    pub fn switch_off(&mut self, switches: Vec<Switch>) -> Vec<Link> {
+        self.off.extend(switches);
+        let spare = self
+            .links
+            .extract_if(.., |(need, _)| need.is_over(&self.off));
+        spare.map(|(_, link)| link).collect()
+    }
+
+    /// Those of `sites` that are not switched off.
+    pub fn needed(&self, sites: impl Iterator<Item = Arc<Site>>) -> Vec<Arc<Site>> {
+        sites.filter(|it| !it.need.is_over(&self.off)).collect()
     }
 }

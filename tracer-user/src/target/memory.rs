@@ -24,8 +24,9 @@ impl AddressSpace {
     /// `None` if the process may have ended while its images were listed. The list is then cut
     /// short, and the hits that are still in the rings need the earlier one for their names.
     pub fn of_live(process: &Process, images: &[Image]) -> Option<Self> {
+        let space = Self::new(process, images.to_vec());
         process.live_thread(None)?;
-        (!images.is_empty()).then(|| Self::new(process, images.to_vec()))
+        (!images.is_empty()).then_some(space)
     }
 
     pub fn load(&self, address: u64, width: u8) -> Option<u64> {
@@ -44,7 +45,7 @@ impl AddressSpace {
             .image(address)
             .and_then(|(image, at)| image.binary.constant_string(at))
         {
-            return Some(constant.to_vec());
+            return Some(constant[..constant.len().min(MAX_TEXT)].to_vec());
         }
         let mut bytes = vec![0; MAX_TEXT];
         let len = self

@@ -12,4 +12,4 @@ pub use self::images::{BinaryCache, Image};
 pub use self::invoker::Invoker;
 pub use self::launch::Gate;
 pub use self::memory::AddressSpace;
-pub use self::process::Process;
+pub use self::process::{Process, is_readable};

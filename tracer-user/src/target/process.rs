@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -10,9 +11,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::kernel::sys;
 
+/// Of a command line or an environment, which a process can make as long as it likes.
+const MAX_STRINGS: u64 = 2 << 20;
+
+/// It is held by descriptors, so that another which later gets its pid is never taken for it.
 pub struct Process {
     pub pid: u32,
     pidfd: OwnedFd,
+    /// The main thread's. Opening it anew would be most of an idle tracer's work.
+    status: File,
 }
 
 impl Process {
@@ -20,8 +27,10 @@ impl Process {
         if pid == std::process::id() {
             bail!("process {pid} is the tracer itself");
         }
-        let error = match sys::pidfd_open(pid) {
-            Ok(pidfd) => return Ok(Self { pid, pidfd }),
+        // In this order, a pid that changes hands in between gives a process that has ended.
+        let status = File::open(format!("/proc/{pid}/status"));
+        let error = match status.and_then(|status| Ok((status, sys::pidfd_open(pid)?))) {
+            Ok((status, pidfd)) => return Ok(Self { pid, pidfd, status }),
             Err(error) => error,
         };
         match status_field(pid, "Tgid") {
@@ -40,10 +49,7 @@ impl Process {
 
     /// While this is false, the pid cannot have passed to another process.
     pub fn has_exited(&self) -> bool {
-        poll(
-            &mut [PollFd::new(self.pidfd(), PollFlags::POLLIN)],
-            PollTimeout::ZERO,
-        ) == Ok(1)
+        is_readable(self.pidfd())
     }
 
     /// The main thread, or the oldest other one if that has ended or is `leaving`. An ended main
@@ -62,7 +68,12 @@ impl Process {
     /// The size of the executable mappings, which is cheap to watch for loaded libraries. `None`
     /// if thread `tid` has ended.
     pub fn code_size(&self, tid: u32) -> Option<String> {
-        let status = read_status(&format!("/proc/{}/task/{tid}/status", self.pid))?;
+        let status = if tid == self.pid {
+            read_status(&self.status)?
+        } else {
+            let file = File::open(format!("/proc/{}/task/{tid}/status", self.pid)).ok();
+            read_status(&file.filter(|_| !self.has_exited())?)?
+        };
         Some(format!(
             "{} {}",
             field(&status, "VmExe")?,
@@ -86,7 +97,12 @@ impl Process {
     }
 
     fn strings(&self, file: &str) -> Vec<String> {
-        let bytes = std::fs::read(self.directory().join(file)).unwrap_or_default();
+        let mut bytes = Vec::new();
+        if let Ok(file) = File::open(self.directory().join(file))
+            && !self.has_exited()
+        {
+            let _ = file.take(MAX_STRINGS).read_to_end(&mut bytes);
+        }
         String::from_utf8_lossy(&bytes)
             .split_terminator('\0')
             .map(str::to_owned)
@@ -96,14 +112,24 @@ impl Process {
 
 /// A line of `/proc/TID/status`.
 pub fn status_field(tid: u32, name: &str) -> Option<String> {
-    field(&read_status(&format!("/proc/{tid}/status"))?, name).map(str::to_owned)
+    let file = File::open(format!("/proc/{tid}/status")).ok()?;
+    field(&read_status(&file)?, name).map(str::to_owned)
 }
 
-/// With room from the start, because a file in `/proc` has no size and this is read often.
-fn read_status(path: &str) -> Option<String> {
-    let mut bytes = Vec::with_capacity(4096);
-    File::open(path).ok()?.read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+/// Says so without waiting.
+pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    poll(&mut [PollFd::new(fd, PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+}
+
+/// The kernel makes the text anew for each read from the start. It is long only with many groups.
+fn read_status(file: &File) -> Option<String> {
+    let mut bytes = vec![0; 4096];
+    loop {
+        match file.read_at(&mut bytes, 0).ok()? {
+            len if len < bytes.len() => return Some(String::from_utf8_lossy(&bytes[..len]).into()),
+            len => bytes.resize(8 * len, 0),
+        }
+    }
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trace_format::definition::Probes;
+use trace_format::definition::{Probes, SwitchedOff, Window};
 
 use super::Reason;
 use super::sums::as_lost;
@@ -57,8 +57,12 @@ pub struct Trace {
     pub start_ns: Option<u64>,
     pub duration_ns: Option<u64>,
     pub end_reason: Option<String>,
+    /// `None` unless a flight recorder wrote it.
+    pub window: Option<Window>,
     pub processes: Vec<Process>,
     pub probes: Vec<Probes>,
+    /// In the order of time.
+    pub switched_off: Vec<SwitchedOff>,
     pub lost_by_site: Vec<SiteLoss>,
     pub gap_count: u64,
     pub gaps: Vec<Gap>,

@@ -11,7 +11,8 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
 use self::screen::Screen;
 use super::attach::{self, Targets};
-use super::options::{self, Probing, Selection};
+use super::options::{Probing, Selection};
+use super::quantities;
 use crate::kernel;
 use crate::record::{Destination, LiveAnalysis, Session, Signals};
 
@@ -21,7 +22,7 @@ pub struct Top {
     targets: Targets,
 
     /// The time between updates, over which rates are taken
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = options::duration)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = quantities::duration)]
     interval: Duration,
 
     #[command(flatten)]
@@ -40,14 +41,14 @@ impl Top {
             "top needs a terminal: to keep a recording, use `tracer attach`"
         );
         kernel::check_privilege()?;
-        let signals = Signals::take_over()?;
+        let signals = Signals::take_over(false)?;
         let analysis = LiveAnalysis::default();
         let session = Session::new(
             survey,
             Destination::Screen(analysis.clone()),
             &self.probing.settings(),
         )?;
-        attach::watch(session, processes, self.targets.wait, |session| {
+        attach::watch(session, processes, &signals, self.targets.wait, |session| {
             let shown = show(
                 &mut ratatui::try_init()?,
                 session,
