@@ -1,7 +1,7 @@
 //! The cost of one event and of one span.
 
 use crate::harness::{Scene, TRACER};
-use crate::{compare, ratio_row};
+use crate::{compare, comparison_row, ratio_row};
 
 const SECONDS: &str = "0.4";
 
@@ -56,11 +56,8 @@ pub fn run(scene: &Scene) {
                 ),
             ],
         );
-        for peer in [
-            ("bpftrace, each event", recording),
-            ("bpftrace, histogram only", summing),
-        ] {
-            ratio_row(&format!("Span, {ends}"), ours, peer, most);
-        }
+        let measure = format!("Span, {ends}");
+        ratio_row(&measure, ours, ("bpftrace, each event", recording), most);
+        comparison_row(&measure, ours, ("bpftrace, histogram only", summing));
     }
 }

@@ -18,11 +18,12 @@ const ROUNDS: usize = 5;
 type Part = (&'static str, fn(&Scene));
 
 fn main() {
-    let parts: [Part; 5] = [
+    let parts: [Part; 6] = [
         ("events", events::run),
         ("starpu", starpu::run),
         ("latency", recorder::start_idle_and_stop),
         ("flat-out", recorder::flat_out),
+        ("drain", recorder::drain_rate),
         ("sites", sites::run),
     ];
     let Some(mut scene) = Scene::if_available(&["perf", "bpftrace"]) else {
@@ -87,6 +88,12 @@ fn ratio_row(measure: &str, ours_us: f64, (peer, peer_us): (&str, f64), most: f6
         "| {measure} | {ours_us:.2} µs | {peer}: {peer_us:.2} µs | {ratio:.2} | at most {most} | {} |",
         met(ratio <= most)
     );
+}
+
+/// For a peer that does less, and so sets no target.
+fn comparison_row(measure: &str, ours_us: f64, (peer, peer_us): (&str, f64)) {
+    let ratio = ours_us / peer_us;
+    println!("| {measure} | {ours_us:.2} µs | {peer}: {peer_us:.2} µs | {ratio:.2} | | |");
 }
 
 fn limit_row(measure: &str, value: f64, unit: &str, most: f64) {

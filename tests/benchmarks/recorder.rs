@@ -9,6 +9,7 @@ use crate::harness::{Running, Scene};
 use crate::{ROUNDS, limit_row, median, result};
 
 const IDLE: Duration = Duration::from_secs(5);
+const BUSY: Duration = Duration::from_secs(5);
 const FLAT_OUT_SECONDS: u64 = 60;
 
 pub fn start_idle_and_stop(scene: &Scene) {
@@ -87,6 +88,22 @@ pub fn flat_out(scene: &Scene) {
         " B",
         8.0,
     );
+}
+
+/// How many hits of a real runtime the drain thread could take, which sizes a large machine.
+pub fn drain_rate(scene: &Scene) {
+    scene.shell("cc -O2 $WORKLOADS/endless.c -o endless $(pkg-config --cflags --libs starpu-1.3)");
+    let job = scene.ready(&["./endless"]);
+    let tracer = scene.attach(job.pid(), &[]);
+    let before = cpu_seconds(&tracer);
+    std::thread::sleep(BUSY);
+    let seconds = cpu_seconds(&tracer) - before;
+    tracer.signal(Signal::SIGINT);
+    tracer.finish().success();
+    job.finish().success();
+    let hits = scene.report()["overhead"]["hits"].as_f64().unwrap();
+    let each_ns = 1e9 * seconds / hits;
+    println!("| Tracer's CPU for a hit of a StarPU task | {each_ns:.0} ns | | | | |");
 }
 
 fn process(running: &Running) -> Process {

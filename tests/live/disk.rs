@@ -114,13 +114,13 @@ fn a_stalled_disk_holds_up_nothing_and_the_loss_is_counted() {
     let drain_time = || {
         let mut threads = process.tasks().unwrap().flatten();
         let drain = threads.find(|it| it.stat().is_ok_and(|it| it.comm == "drain"));
-        drain.unwrap().schedstat().unwrap().sum_exec_runtime
+        drain.map(|it| it.schedstat().unwrap().sum_exec_runtime)
     };
     eventually(|| {
         let before = drain_time();
         tracer.order("noise 100000");
         tracer.order("step 100");
-        drain_time() == before
+        before.is_some() && drain_time() == before
     });
     let stalled_kib = memory_kib();
     tracer.order("spawn");

@@ -52,9 +52,9 @@ impl Encoder {
         let kind = event.kind.number();
         let source = self.source_index(event.source);
         let common = grown(&mut self.columns, COMMON);
-        grown(common, KIND_COLUMN).put(kind.into());
-        grown(common, SOURCE_COLUMN).put(source.into());
         grown(common, TIME_COLUMN).put_difference(event.time_ns);
+        common[KIND_COLUMN].put(kind.into());
+        common[SOURCE_COLUMN].put(source.into());
 
         let mut row = FieldWriter {
             columns: grown(&mut self.columns, kind.into()),
@@ -70,21 +70,27 @@ impl Encoder {
 
     /// Returns the payload, and starts afresh.
     pub fn take(&mut self) -> Vec<u8> {
-        let chunk = std::mem::take(self);
         let mut payload = Vec::new();
-        varint::put(&mut payload, chunk.events as u64);
-        varint::put_slice(&mut payload, &chunk.strings.table);
-        varint::put_slice(&mut payload, &chunk.source_table);
-        for (kind, columns) in chunk.columns.iter().enumerate() {
-            if columns.is_empty() {
+        varint::put(&mut payload, self.events as u64);
+        varint::put_slice(&mut payload, &self.strings.table);
+        varint::put_slice(&mut payload, &self.source_table);
+        for (kind, columns) in self.columns.iter_mut().enumerate() {
+            let Some(last) = columns.iter().rposition(|it| !it.bytes.is_empty()) else {
                 continue;
-            }
+            };
             varint::put(&mut payload, kind as u64);
-            varint::put(&mut payload, columns.len() as u64);
-            for column in columns {
+            varint::put(&mut payload, last as u64 + 1);
+            for column in &mut columns[..=last] {
                 varint::put_slice(&mut payload, &column.bytes);
+                column.bytes.clear();
+                column.previous = 0;
             }
         }
+        // The columns keep their room, which spares growing them again for every chunk.
+        *self = Self {
+            columns: std::mem::take(&mut self.columns),
+            ..Self::default()
+        };
         payload
     }
 
@@ -129,6 +135,7 @@ impl FieldWriter<'_> {
         grown(self.columns, self.position).put_difference(value);
     }
 
+    #[inline]
     pub(super) fn text(&mut self, text: &str) {
         let index = self.strings.index(text);
         grown(self.columns, self.position).put(index.into());
@@ -138,8 +145,12 @@ impl FieldWriter<'_> {
     pub(super) fn args(&mut self, args: &[Arg<'_>]) {
         let args = &args[..args.len().min(MAX_ARGS)];
         *self.args += args.len();
-        grown(self.columns, self.position).put(args.len() as u64);
-        for (index, arg) in args.iter().enumerate() {
+        grown(self.columns, self.position + args.len());
+        let [types, values @ ..] = &mut self.columns[self.position..] else {
+            return;
+        };
+        types.put(args.len() as u64);
+        for (column, arg) in values.iter_mut().zip(args) {
             let (tag, value) = match *arg {
                 Arg::Unreadable => (tag::UNREADABLE, 0),
                 Arg::Unsigned(value) => (tag::UNSIGNED, value),
@@ -148,8 +159,8 @@ impl FieldWriter<'_> {
                 Arg::Text(text) => (tag::TEXT, self.strings.index(text).into()),
                 Arg::Address(value) => (tag::ADDRESS, value),
             };
-            grown(self.columns, self.position).put(tag);
-            grown(self.columns, self.position + 1 + index).put_difference(value);
+            types.put(tag);
+            column.put_difference(value);
         }
     }
 }
@@ -182,7 +193,7 @@ struct Strings {
 }
 
 impl Strings {
-    #[inline]
+    #[inline(always)]
     fn index(&mut self, text: &str) -> u32 {
         let slot = text.len() % self.recent.len();
         match self.recent[slot] {
@@ -200,6 +211,7 @@ impl Strings {
         }
     }
 
+    #[inline(never)]
     fn find(indices: &mut HashMap<Box<str>, Entry>, table: &mut Vec<u8>, text: &str) -> Entry {
         let text = &text[..text.floor_char_boundary(MAX_STRING)];
         if let Some(&entry) = indices.get(text) {

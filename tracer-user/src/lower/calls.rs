@@ -65,7 +65,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(frame: Values<'_>) -> Self {
+    pub fn new(frame: &Values<'_>) -> Self {
         Self {
             tid: frame.hit.tid,
             return_address: frame.number(Field::ReturnAddress),
@@ -74,14 +74,14 @@ impl Call {
         }
     }
 
-    pub fn defer(&mut self, site: &Arc<Site>, hit: Hit<'_>) {
+    pub fn defer(&mut self, site: &Arc<Site>, hit: &Hit<'_>) {
         self.deferred
             .get_or_insert_with(|| (site.clone(), hit.save()));
     }
 }
 
 impl Calls {
-    pub fn note_jump(&mut self, frame: Values<'_>) {
+    pub fn note_jump(&mut self, frame: &Values<'_>) {
         let thread = self.threads.entry(frame.hit.tid).or_default();
         thread.take_jump(stack(frame));
         if thread.jumps.len() == MAX_JUMPS {
@@ -92,7 +92,7 @@ impl Calls {
 
     /// A function's first instruction was reached. Returns `None` if that is no new call, and else
     /// the earlier calls, innermost first, that must have been unwound.
-    pub fn arrive(&mut self, frame: Values<'_>) -> Option<Vec<Call>> {
+    pub fn arrive(&mut self, frame: &Values<'_>) -> Option<Vec<Call>> {
         let thread = self.threads.entry(frame.hit.tid).or_default();
         match thread.take_jump(stack(frame)) {
             Some(Role::LoopBack) => None,
@@ -105,7 +105,7 @@ impl Calls {
         }
     }
 
-    pub fn push(&mut self, frame: Values<'_>, call: Call) {
+    pub fn push(&mut self, frame: &Values<'_>, call: Call) {
         if self.open.len() == MAX_OPEN {
             *self = Self::default();
         }
@@ -131,7 +131,7 @@ impl Calls {
 
     /// The thread is at this depth, so its open calls further down the same stack were unwound.
     /// Those on another stack may be a fiber's, and may still return.
-    pub fn take_deeper(&mut self, frame: Values<'_>) -> Vec<Call> {
+    pub fn take_deeper(&mut self, frame: &Values<'_>) -> Vec<Call> {
         let thread = self.threads.entry(frame.hit.tid).or_default();
         thread.take_jump(stack(frame));
         let (mut above, mut unwound) = (stack(frame), Vec::new());
@@ -152,7 +152,7 @@ impl Calls {
     }
 
     /// The innermost call at this depth, and whether this return is its own.
-    pub fn pop(&mut self, frame: Values<'_>) -> Option<(Call, bool)> {
+    pub fn pop(&mut self, frame: &Values<'_>) -> Option<(Call, bool)> {
         let chain = self.open.get_mut(&stack(frame))?;
         let call = chain.pop()?;
         if chain.is_empty() {
@@ -167,6 +167,6 @@ impl Calls {
 }
 
 /// It is computed from registers alone, so it is always there.
-fn stack(frame: Values<'_>) -> u64 {
+fn stack(frame: &Values<'_>) -> u64 {
     frame.number(Field::Stack).unwrap_or_default()
 }

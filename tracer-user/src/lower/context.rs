@@ -15,16 +15,19 @@ pub struct Context<'a, S> {
     pub pid: u32,
     pub profile: &'a Profile,
     pub profile_index: usize,
-    pub values: Values<'a>,
+    pub values: &'a Values<'a>,
     pub names: &'a mut Names,
     pub sink: &'a mut S,
 }
 
 impl<'a, S: Sink> Context<'a, S> {
+    #[inline(always)]
     pub fn text(&mut self, field: Field) -> Option<Cow<'a, str>> {
-        self.values.text(field, self.names)
+        let literal = self.values.literal(field).map(Cow::Borrowed);
+        literal.or_else(|| self.values.text(field, self.names))
     }
 
+    #[inline]
     pub fn emit(&mut self, kind: Kind<'_>) -> io::Result<()> {
         self.sink.event(&self.event(kind))
     }

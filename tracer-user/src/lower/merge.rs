@@ -76,7 +76,7 @@ impl Merger {
     pub fn release(
         &mut self,
         until_ns: u64,
-        mut take: impl FnMut(Hit<'_>) -> io::Result<()>,
+        mut take: impl FnMut(&Hit<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
         // Stable, to keep each thread's order, and quick on the sorted runs that the rings give.
         self.records.sort_by_key(|it| it.time_ns);
@@ -101,23 +101,20 @@ impl Merger {
                 ));
                 continue;
             }
-            // The thread's other strings belong to hits that were lost.
-            let of_thread = self
-                .strings
-                .extract_if(.., |((tid, _), _)| *tid == header.tid);
             own_strings.clear();
-            own_strings.extend(
-                of_thread
-                    .filter(|(it, _)| *it == owner)
-                    .map(|(_, string)| string),
-            );
+            if !self.strings.is_empty() {
+                // The thread's other strings belong to hits that were lost.
+                let of_thread = (self.strings).extract_if(.., |((tid, _), _)| *tid == header.tid);
+                let own = of_thread.filter(|(it, _)| *it == owner);
+                own_strings.extend(own.map(|(_, string)| string));
+            }
             let Header {
                 site,
                 tid,
                 unreadable,
                 ..
             } = header;
-            take(Hit {
+            take(&Hit {
                 time_ns: record.time_ns,
                 site,
                 tid,

@@ -172,16 +172,16 @@ impl Lowering {
     fn read_table(&mut self, table: &Table, time_ns: u64, sink: &mut impl Sink) -> io::Result<()> {
         for row in tables::rows(table, self.names.space(), time_ns) {
             for action in &table.row.actions {
-                self.event(Values::new(action, row.hit()), sink)?;
+                self.event(&Values::new(action, &row.hit()), sink)?;
             }
         }
         Ok(())
     }
 
-    pub fn hit(&mut self, site: &Arc<Site>, hit: Hit<'_>, sink: &mut impl Sink) -> io::Result<()> {
+    pub fn hit(&mut self, site: &Arc<Site>, hit: &Hit<'_>, sink: &mut impl Sink) -> io::Result<()> {
         let mut actions = &site.reading.actions[..];
         while let Some(action) = actions.split_off_first() {
-            let values = Values::new(action, hit);
+            let values = &Values::new(action, hit);
             match action.role {
                 Role::Event { .. } => {
                     self.event(values, sink)?;
@@ -231,7 +231,7 @@ impl Lowering {
     fn enter(
         &mut self,
         site: &Arc<Site>,
-        frame: Values<'_>,
+        frame: &Values<'_>,
         events: &[Action<Operand>],
         awaits_return: bool,
         sink: &mut impl Sink,
@@ -256,7 +256,7 @@ impl Lowering {
                 Role::Event { at_exit: true, .. } => call.defer(site, frame.hit),
                 _ => call
                     .spans
-                    .extend(self.event(Values::new(action, frame.hit), sink)?),
+                    .extend(self.event(&Values::new(action, frame.hit), sink)?),
             }
         }
         if awaits_return {
@@ -265,7 +265,7 @@ impl Lowering {
         Ok(())
     }
 
-    fn leave(&mut self, frame: Values<'_>, sink: &mut impl Sink) -> io::Result<()> {
+    fn leave(&mut self, frame: &Values<'_>, sink: &mut impl Sink) -> io::Result<()> {
         let time_ns = frame.hit.time_ns;
         for call in self.calls.take_deeper(frame) {
             self.end_spans(&call, time_ns, |span| Kind::SpanUnwound { span }, sink)?;
@@ -288,9 +288,9 @@ impl Lowering {
                     .filter(|it| matches!(it.role, Role::Event { at_exit: true, .. }))
                 {
                     self.event(
-                        Values {
+                        &Values {
                             result: frame.number(Field::Result),
-                            ..Values::new(action, hit)
+                            ..Values::new(action, &hit)
                         },
                         sink,
                     )?;
@@ -333,7 +333,7 @@ impl Lowering {
     }
 
     /// Returns the span that the event began, if the function's return is to end it.
-    fn event(&mut self, values: Values<'_>, sink: &mut impl Sink) -> io::Result<Option<OpenSpan>> {
+    fn event(&mut self, values: &Values<'_>, sink: &mut impl Sink) -> io::Result<Option<OpenSpan>> {
         let Role::Event { origin, kind, .. } = values.action.role else {
             return Ok(None);
         };

@@ -43,7 +43,7 @@ pub fn rows(table: &Table, space: &AddressSpace, time_ns: u64) -> Vec<SavedHit> 
         )
     };
     let count = read(&table.count, 0)
-        .and_then(|it| Values::new(table.count.actions.first()?, it.hit()).number(Field::Value));
+        .and_then(|it| Values::new(table.count.actions.first()?, &it.hit()).number(Field::Value));
     (0..count.filter(|it| *it <= MAX_ROWS).unwrap_or(0))
         .filter_map(|row| read(&table.row, row))
         .collect()

@@ -118,7 +118,7 @@ impl Machine {
             values: &slots[slot::VALUES.into()..],
             strings: &[],
         };
-        self.lowering.hit(site, hit, &mut self.sink).unwrap();
+        self.lowering.hit(site, &hit, &mut self.sink).unwrap();
         self.now_ns
     }
 }

@@ -14,10 +14,10 @@ use crate::profile::{Field, Format, MAX_ARGS, Text, Value};
 /// Stands for a name that exists but could not be read, which is not the same as having none.
 const UNREADABLE: &str = "(unreadable)";
 
-#[derive(Clone, Copy)]
+/// It is passed by reference: copying what was just written stalls the processor, on every hit.
 pub struct Values<'a> {
     pub action: &'a Action<Operand>,
-    pub hit: Hit<'a>,
+    pub hit: &'a Hit<'a>,
     /// The function's return value, for an event at its exit.
     pub result: Option<u64>,
 }
@@ -31,7 +31,7 @@ enum Missing {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(action: &'a Action<Operand>, hit: Hit<'a>) -> Self {
+    pub fn new(action: &'a Action<Operand>, hit: &'a Hit<'a>) -> Self {
         Self {
             action,
             hit,
@@ -41,7 +41,7 @@ impl<'a> Values<'a> {
 
     /// Whether the action's condition holds; `None` if that could not be read.
     #[inline]
-    pub fn holds(self) -> Option<bool> {
+    pub fn holds(&self) -> Option<bool> {
         let mut verdict = Some(true);
         for when in &self.action.when {
             match self.operand(&when.value) {
@@ -53,50 +53,60 @@ impl<'a> Values<'a> {
         verdict
     }
 
-    pub fn has(self, field: Field) -> bool {
+    pub fn has(&self, field: Field) -> bool {
         self.action.field(field).is_some()
     }
 
     #[inline]
-    pub fn number(self, field: Field) -> Option<u64> {
+    pub fn number(&self, field: Field) -> Option<u64> {
         match self.action.field(field)? {
             Value::Number(operand, _) => self.operand(operand).ok(),
             _ => None,
         }
     }
 
-    pub fn signed(self, field: Field) -> Option<i64> {
+    pub fn signed(&self, field: Field) -> Option<i64> {
         self.number(field).map(u64::cast_signed)
     }
 
     /// A negative number, with which runtimes say "none", is no id.
-    pub fn id(self, field: Field) -> Option<u32> {
+    pub fn id(&self, field: Field) -> Option<u32> {
         i32::try_from(self.number(field)?)
             .ok()
             .map(i32::cast_unsigned)
     }
 
     /// `None` if the field is absent or empty.
-    #[inline]
-    pub fn text(self, field: Field, names: &mut Names) -> Option<Cow<'a, str>> {
-        let Value::Text(pieces) = self.action.field(field)? else {
-            return None;
-        };
-        // The name of most spans and instants.
-        if let [piece] = &pieces[..]
-            && let [Text::Literal(text)] = &piece[..]
-            && !text.is_empty()
-        {
-            return Some(Cow::Borrowed(text));
-        }
-        match self.join(pieces, names) {
+    pub fn text(&self, field: Field, names: &mut Names) -> Option<Cow<'a, str>> {
+        match self.join(self.pieces(field)?, names) {
             Ok(text) => (!text.is_empty()).then_some(text),
             Err(missing) => (missing == Missing::Unreadable).then_some(UNREADABLE.into()),
         }
     }
 
+    /// The text of a field that needs no reading, as the name of most spans and instants.
+    #[inline]
+    pub fn literal(&self, field: Field) -> Option<&'a str> {
+        match self.pieces(field)? {
+            [piece] => match &piece[..] {
+                [Text::Literal(text)] if !text.is_empty() => Some(text),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn pieces(&self, field: Field) -> Option<&'a [Vec<Text<Operand>>]> {
+        match self.action.field(field)? {
+            Value::Text(pieces) => Some(pieces),
+            _ => None,
+        }
+    }
+
     /// Calls `with` on the arguments of an instant.
-    pub fn with_args<T>(self, names: &mut Names, with: impl FnOnce(&[Arg<'_>]) -> T) -> T {
+    #[inline]
+    pub fn with_args<T>(&self, names: &mut Names, with: impl FnOnce(&[Arg<'_>]) -> T) -> T {
         let values = || {
             self.action
                 .fields
@@ -126,7 +136,7 @@ impl<'a> Values<'a> {
     }
 
     fn join(
-        self,
+        &self,
         pieces: &'a [Vec<Text<Operand>>],
         names: &mut Names,
     ) -> Result<Cow<'a, str>, Missing> {
@@ -142,7 +152,7 @@ impl<'a> Values<'a> {
     }
 
     fn first_of(
-        self,
+        &self,
         alternatives: &'a [Text<Operand>],
         names: &mut Names,
     ) -> Result<Cow<'a, str>, Missing> {
@@ -158,7 +168,7 @@ impl<'a> Values<'a> {
     }
 
     fn alternative(
-        self,
+        &self,
         text: &'a Text<Operand>,
         names: &mut Names,
     ) -> Result<Cow<'a, str>, Missing> {
@@ -213,7 +223,7 @@ impl<'a> Values<'a> {
     }
 
     #[inline]
-    fn operand(self, operand: &Operand) -> Result<u64, Missing> {
+    fn operand(&self, operand: &Operand) -> Result<u64, Missing> {
         match operand {
             Operand::Computed(expr) => expr
                 .as_constant()

@@ -104,7 +104,7 @@ impl Dispatch {
     }
 
     #[inline]
-    pub fn lower(&mut self, hit: Hit<'_>, trace: &mut Trace) -> io::Result<()> {
+    pub fn lower(&mut self, hit: &Hit<'_>, trace: &mut Trace) -> io::Result<()> {
         if !self.due.is_empty() {
             self.settle(hit.time_ns, trace)?;
         }

@@ -1,11 +1,12 @@
-//! Keeps the traced processes probed, as they load libraries, fork and end.
+//! The main thread's part of a recording: its processes, its timers, its start and its end.
+
+mod probing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -22,7 +23,7 @@ use super::status::{self, Status};
 use super::tracee::{Attacher, Tracee};
 use super::{Destination, Survey};
 use crate::kernel::{Kernel, Link, Method, sys};
-use crate::target::{AddressSpace, Process};
+use crate::target::Process;
 use crate::terminal;
 
 /// How often each process is checked for new libraries, and the most time that a check may take
@@ -46,6 +47,8 @@ pub struct Session {
     notices: Receiver<Notice>,
     /// Those that would write over the live view.
     held_warnings: Vec<String>,
+    /// Open until the drain thread has taken the latest last look.
+    last_look: Option<Receiver<()>>,
     own_links: Vec<Link>,
     removal: Removal,
 }
@@ -97,6 +100,7 @@ impl Session {
             next_tick_ns: 0,
             notices,
             held_warnings: Vec::new(),
+            last_look: None,
             own_links: links,
             removal: Removal::default(),
         })
@@ -161,55 +165,6 @@ impl Session {
         }
     }
 
-    /// Probes what `pid` has mapped since the last time. `is_fresh` if none of that has run.
-    pub fn probe(&mut self, pid: u32, is_fresh: bool) -> anyhow::Result<()> {
-        let Some(tracee) = self.tracees.get_mut(&pid) else {
-            return Ok(());
-        };
-        let anchor = tracee.anchor.map(|(tid, _)| tid);
-        let Some(tid) = anchor.or_else(|| tracee.subject.process.live_thread(None)) else {
-            return Ok(());
-        };
-        tracee.code_size = tracee.subject.process.code_size(tid);
-        let plan = self.survey.plan(&mut tracee.subject)?;
-        if plan.sites.is_empty() && tracee.sites.is_empty() {
-            return Ok(());
-        }
-        if let Some(space) = AddressSpace::of_live(&tracee.subject.process, &tracee.subject.images)
-        {
-            self.recorder.send(Message::AddressSpace { pid, space });
-        }
-
-        let sites = tracee.needed(plan.sites.into_iter().map(Arc::new));
-        let process = &tracee.subject.process;
-        let Some(placed) = self.attacher.place(process, tid, &sites, &self.recorder)? else {
-            return Ok(());
-        };
-        for (site, refusal) in &placed.sites {
-            self.survey
-                .settle(&mut tracee.subject, site, refusal.as_deref());
-        }
-        let coverage = tracee
-            .subject
-            .findings
-            .coverage(pid, &self.survey.planner.profiles);
-        let refusals = placed
-            .sites
-            .iter()
-            .filter_map(|(_, refusal)| refusal.clone());
-        let failures = (tracee.subject.findings).warnings(&self.survey.planner.profiles);
-        refusals.chain(failures).for_each(|it| self.status.warn(it));
-        tracee.go_live(placed, sys::now_ns(), is_fresh, &self.recorder);
-        self.recorder.send(Message::Coverage { pid, coverage });
-        // After the probes, so that whatever a table lacks, a probe will see.
-        self.recorder.send(Message::Tables {
-            pid,
-            tables: plan.tables,
-        });
-        self.name_process(pid);
-        Ok(())
-    }
-
     /// The process is new or has run another program, and needs a plan of its own.
     pub fn restart(&mut self, pid: u32) {
         self.release(pid);
@@ -219,23 +174,15 @@ impl Session {
         }
     }
 
-    /// Perf events stop with their thread, so they move to another while `tid` is still there.
-    pub fn thread_is_leaving(&mut self, tid: u32) -> anyhow::Result<()> {
-        let is_anchor =
-            |(_, tracee): &(&u32, &Tracee)| tracee.anchor.is_some_and(|(anchor, _)| anchor == tid);
-        match self.tracees.iter().find(is_anchor) {
-            Some((&pid, _)) => self.move_anchor(pid, tid).map(drop),
-            None => Ok(()),
-        }
-    }
-
     /// Reads the process's tables once more, while its memory is still there.
-    pub fn is_exiting(&self, pid: u32) {
-        if self.probe_count(pid) > 0 {
+    pub fn is_exiting(&mut self, pid: u32) {
+        let is_stalled =
+            (self.last_look.as_ref()).is_some_and(|it| it.try_recv() == Err(TryRecvError::Empty));
+        if self.probe_count(pid) > 0 && !is_stalled {
             let (done, finished) = mpsc::channel();
             self.recorder.send(Message::LastLook { pid, done });
-            // A stalled disk must not hold the process for long.
-            let _ = finished.recv_timeout(LAST_LOOK);
+            // A stalled disk must not hold this process for long, nor the next one at all.
+            let _ = self.last_look.insert(finished).recv_timeout(LAST_LOOK);
         }
     }
 
@@ -354,56 +301,6 @@ impl Session {
     fn deadline_ns(&self) -> Option<u64> {
         let duration_ns = u64::try_from(self.duration?.as_nanos()).ok()?;
         self.status.began_ns()?.checked_add(duration_ns)
-    }
-
-    fn check(&mut self, pid: u32, now_ns: u64) -> anyhow::Result<()> {
-        let Some(tracee) = self.tracees.get_mut(&pid) else {
-            return Ok(());
-        };
-        let process = &tracee.subject.process;
-        let own_size = process.code_size(tracee.anchor.map_or(pid, |(tid, _)| tid));
-        let size = own_size
-            .clone()
-            .or_else(|| process.code_size(process.live_thread(None)?));
-        let has_grown = size.is_some() && size != tracee.code_size;
-        match &mut tracee.anchor {
-            Some((_, seen_ns)) if own_size.is_some() => *seen_ns = now_ns,
-            &mut Some((tid, since_ns)) => {
-                if let Some(until_ns) = self.move_anchor(pid, tid)? {
-                    self.recorder.send(Message::Blind {
-                        pid,
-                        since_ns,
-                        until_ns,
-                    });
-                }
-            }
-            None => {}
-        }
-        if has_grown {
-            self.probe(pid, false)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Returns when the new probes took over, unless the whole process is ending.
-    fn move_anchor(&mut self, pid: u32, from: u32) -> anyhow::Result<Option<u64>> {
-        let Some(tracee) = self.tracees.get_mut(&pid) else {
-            return Ok(None);
-        };
-        let Some(tid) = tracee.subject.process.live_thread(Some(from)) else {
-            return Ok(None);
-        };
-        let sites = tracee.needed(tracee.sites.iter().cloned());
-        let process = &tracee.subject.process;
-        let Some(placed) = self.attacher.place(process, tid, &sites, &self.recorder)? else {
-            return Ok(None);
-        };
-        let time_ns = sys::now_ns();
-        let old_links = tracee.retire_probes(time_ns);
-        tracee.go_live(placed, time_ns, true, &self.recorder);
-        self.removal.add(old_links);
-        Ok(Some(time_ns))
     }
 
     fn release(&mut self, pid: u32) {
