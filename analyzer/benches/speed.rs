@@ -26,7 +26,7 @@ const LONGEST_QUEUE: u32 = 2000;
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    println!("| Measure | Ours | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|");
+    println!("| Measure | Analyzer | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|");
     report(folder.path())?;
     fxt(folder.path())
 }
@@ -44,7 +44,7 @@ fn report(folder: &Path) -> Result<()> {
     let (rate, growth) = (100.0 / long, long / short);
     let peak = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 * 1024.0 / 1e6;
     let alone = |measure, ours: String, target, is_met| {
-        row([measure, &ours, "–", "–", target], is_met);
+        row([measure, &ours, "", "", target], is_met);
     };
     alone(
         "`analyzer report`, 100 M events",
@@ -94,7 +94,7 @@ fn fxt(folder: &Path) -> Result<()> {
         let cells = [
             &*format!("`analyzer {command}`, {megabytes} MB of FxT"),
             &format!("{ours:.3} s"),
-            &format!("`{peer_name}` {theirs:.3} s"),
+            &format!("{peer_name}: {theirs:.3} s"),
             &format!("{ratio:.1} × as fast"),
             &format!("at least {target} ×"),
         ];
@@ -104,8 +104,10 @@ fn fxt(folder: &Path) -> Result<()> {
 }
 
 fn row(cells: [&str; 5], is_met: bool) {
-    let verdict = if is_met { "yes" } else { "no" };
-    println!("| {} | {verdict} |", cells.join(" | "));
+    let verdict = if is_met { "yes" } else { "**no**" };
+    let line = format!("| {} | {verdict} |", cells.join(" | "));
+    // An empty cell is one space wide.
+    println!("{}", line.replace("  ", " "));
 }
 
 fn analyzer(folder: &Path) -> Command {
