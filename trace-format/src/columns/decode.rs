@@ -1,5 +1,7 @@
 //! Turns the columns of one chunk back into events.
 
+use std::slice;
+
 use super::field::Field;
 use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, SOURCE_COLUMN, TIME_COLUMN};
 use super::{MAX_ARGS, MAX_TABLE, Malformed, tag, varint};
@@ -7,6 +9,13 @@ use crate::{Arg, Event, Kind, Source};
 
 /// Bounds the columns of one kind.
 const MAX_COLUMNS: u64 = 256;
+
+const KINDS: usize = u8::MAX as usize + 1;
+
+const TOO_FEW_COLUMNS: Malformed = Malformed("too few columns");
+
+/// Indexed by kind, then by column.
+type Columns<'c> = Box<[Vec<Column<'c>>; KINDS]>;
 
 /// Events in time order. A chunk needs no other, so chunks can be decoded on several threads.
 #[derive(Clone, Debug)]
@@ -56,8 +65,7 @@ impl EventChunk {
 /// A cursor over a chunk. It lends each event, so decoding allocates nothing.
 #[derive(Debug)]
 pub struct Events<'c> {
-    /// Indexed by kind, then by column.
-    columns: Vec<Vec<Column<'c>>>,
+    columns: Columns<'c>,
     strings: Vec<&'c str>,
     sources: Vec<Source<'c>>,
     remaining: u64,
@@ -67,7 +75,7 @@ pub struct Events<'c> {
 
 impl<'c> Events<'c> {
     /// The next event of a kind that this release knows.
-    #[inline]
+    #[inline(always)]
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, Malformed> {
         Ok((self.next_without_args()?).map(|event| event.with_args(&self.args)))
     }
@@ -80,10 +88,10 @@ impl<'c> Events<'c> {
                 return Ok(None);
             }
             self.remaining -= 1;
-            let common = &mut self.columns[COMMON];
-            let kind = column(common, KIND_COLUMN)?.take()?;
-            let source = column(common, SOURCE_COLUMN)?.take()?;
-            let time_ns = column(common, TIME_COLUMN)?.take_difference()?;
+            let common = (self.columns[COMMON].get_mut(..=TIME_COLUMN)).ok_or(TOO_FEW_COLUMNS)?;
+            let kind = common[KIND_COLUMN].take()?;
+            let source = common[SOURCE_COLUMN].take()?;
+            let time_ns = common[TIME_COLUMN].take_time()?;
             if Kind::is_known(kind) {
                 break (kind, entry(&self.sources, source)?, time_ns);
             }
@@ -163,25 +171,56 @@ impl<'c> FieldReader<'c, '_> {
 
 #[derive(Clone, Debug)]
 struct Column<'c> {
-    bytes: &'c [u8],
+    bytes: slice::Iter<'c, u8>,
     previous: u64,
 }
 
 impl Column<'_> {
+    /// Most values take one byte, so a branch on that is seldom wrong.
     #[inline(always)]
     fn take(&mut self) -> Result<u64, Malformed> {
-        varint::take(&mut self.bytes)
+        let mut rest = self.bytes.clone();
+        let Some(&byte @ ..0x80) = rest.next() else {
+            return self.take_long();
+        };
+        self.bytes = rest;
+        Ok(byte.into())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_long(&mut self) -> Result<u64, Malformed> {
+        self.take_any()
+    }
+
+    #[inline(always)]
+    fn take_any(&mut self) -> Result<u64, Malformed> {
+        let mut rest = self.bytes.as_slice();
+        let value = varint::take(&mut rest)?;
+        self.bytes = rest.iter();
+        Ok(value)
     }
 
     #[inline(always)]
     fn take_difference(&mut self) -> Result<u64, Malformed> {
-        self.previous = self.previous.wrapping_add(varint::unzigzag(self.take()?));
-        Ok(self.previous)
+        self.take().map(|coded| self.advance(coded))
+    }
+
+    /// Whether a step in time takes one byte or two is a toss-up, so it must take no branch.
+    #[inline(always)]
+    fn take_time(&mut self) -> Result<u64, Malformed> {
+        self.take_any().map(|coded| self.advance(coded))
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, coded: u64) -> u64 {
+        self.previous = self.previous.wrapping_add(varint::unzigzag(coded));
+        self.previous
     }
 }
 
-fn columns_by_kind(mut bytes: &[u8]) -> Result<Vec<Vec<Column<'_>>>, Malformed> {
-    let mut kinds = vec![Vec::new(); usize::from(u8::MAX) + 1];
+fn columns_by_kind(mut bytes: &[u8]) -> Result<Columns<'_>, Malformed> {
+    let mut kinds = Box::new([const { Vec::new() }; KINDS]);
     while !bytes.is_empty() {
         let kind = varint::take(&mut bytes)?;
         let count = varint::take(&mut bytes)?;
@@ -189,7 +228,12 @@ fn columns_by_kind(mut bytes: &[u8]) -> Result<Vec<Vec<Column<'_>>>, Malformed> 
             return Err(Malformed("too many columns"));
         }
         let columns = (0..count)
-            .map(|_| varint::take_slice(&mut bytes).map(|bytes| Column { bytes, previous: 0 }))
+            .map(|_| {
+                varint::take_slice(&mut bytes).map(|bytes| Column {
+                    bytes: bytes.iter(),
+                    previous: 0,
+                })
+            })
             .collect::<Result<_, _>>()?;
         if let Ok(kind) = u8::try_from(kind) {
             kinds[usize::from(kind)] = columns;
@@ -223,7 +267,5 @@ fn column<'a, 'c>(
     columns: &'a mut [Column<'c>],
     position: usize,
 ) -> Result<&'a mut Column<'c>, Malformed> {
-    columns
-        .get_mut(position)
-        .ok_or(Malformed("too few columns"))
+    columns.get_mut(position).ok_or(TOO_FEW_COLUMNS)
 }
