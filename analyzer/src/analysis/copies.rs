@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use trace_format::Event;
 use trace_format::definition::subject;
 
 use super::file::File;
-use super::latencies::{Outcomes, Series};
-use super::report::{CopyLink, Instance, Link, Metric, Reason, SizeBin, Volume, unknown_last};
+use super::report::{CopyLink, Link, Reason, SizeBin, Volume, unknown_last};
 use super::roster::{Ids, Key, RawId};
 use crate::model::limits::{Bounded, OPEN_INTERVALS, TABLE_ROWS};
-use crate::model::{Losses, SourceId};
+use crate::model::{LatestLoss, SourceId};
 
 /// When this many copies have begun and none has ended, ends are taken not to be recorded.
 const MOST_BEFORE_AN_END: usize = 1 << 16;
@@ -37,6 +35,16 @@ struct Open {
     tid: u32,
 }
 
+/// A copy that has just ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Timed {
+    pub id: u64,
+    pub src: RawId,
+    pub dst: RawId,
+    pub tid: u32,
+    pub start_ns: u64,
+}
+
 #[derive(Clone, Debug)]
 pub struct Copies {
     links: Bounded<LinkId, Traffic>,
@@ -55,7 +63,14 @@ impl Default for Copies {
 }
 
 impl Copies {
-    pub fn begin(&mut self, link: LinkId, bytes: Option<u64>, id: Option<u64>, event: &Event<'_>) {
+    pub fn begin(
+        &mut self,
+        link: LinkId,
+        bytes: Option<u64>,
+        id: Option<u64>,
+        tid: u32,
+        start_ns: u64,
+    ) {
         let (source, src, dst) = link;
         let traffic = self.links.value_or_spill(link, (source, None, None));
         traffic.volume += Volume::one(bytes);
@@ -72,7 +87,6 @@ impl Copies {
         if (self.has_ends || self.open.count() < MOST_BEFORE_AN_END)
             && let Some(entry) = id.and_then(|id| self.open.entry((source, id)))
         {
-            let (start_ns, tid) = (event.time_ns, event.source.tid);
             entry.set(Open {
                 link,
                 bytes,
@@ -82,29 +96,32 @@ impl Copies {
         }
     }
 
+    /// `None` if it was not seen to begin.
     pub fn end(
         &mut self,
         copy: (SourceId, u64),
-        event: &Event<'_>,
-        losses: &Losses,
-        outcomes: &mut Outcomes,
-    ) {
+        now_ns: u64,
+        loss: LatestLoss,
+    ) -> Option<Result<Timed, Reason>> {
         self.has_ends = true;
-        let (Some(open), (source, id)) = (self.open.remove(&copy), copy) else {
-            return;
-        };
-        if losses.any_since(open.start_ns) {
-            return outcomes.reject(source, Metric::Copy, Reason::InGap);
+        let open = self.open.remove(&copy)?;
+        if loss.spoils(open.start_ns) {
+            return Some(Err(Reason::InGap));
         }
-        let Some(ns) = event.time_ns.checked_sub(open.start_ns) else {
-            return outcomes.reject(source, Metric::Copy, Reason::OutOfOrder);
+        let Some(ns) = now_ns.checked_sub(open.start_ns) else {
+            return Some(Err(Reason::OutOfOrder));
         };
-        let instance = Instance::new(id, open.tid, open.start_ns, ns);
-        outcomes.measure(source, Series::Link(open.link.1, open.link.2), instance, ns);
         if let (Some(traffic), Some(bytes)) = (self.links.get_mut(&open.link), open.bytes) {
             traffic.timed_bytes += u128::from(bytes);
             traffic.timed_ns += u128::from(ns);
         }
+        Some(Ok(Timed {
+            id: copy.1,
+            src: open.link.1,
+            dst: open.link.2,
+            tid: open.tid,
+            start_ns: open.start_ns,
+        }))
     }
 }
 

@@ -1,12 +1,17 @@
 //! The durations of one kind of interval.
 
+use std::hint::cold_path;
 use std::iter::once;
 
 use hdrhistogram::Histogram;
 
 use super::report::{Bin, Instance, Statistics};
+use crate::model::grown_to;
 
 const SIGNIFICANT_DIGITS: u8 = 3;
+
+/// The bits after its highest by which a histogram of that precision tells durations apart.
+const FINE_BITS: u32 = 10;
 
 /// A histogram takes about as much memory as this many durations, so rarer names do without one.
 const MOST_UNBINNED: usize = 4096;
@@ -28,8 +33,9 @@ pub struct Distribution {
     max_ns: u64,
     /// The longest first.
     pub slowest: Vec<Instance>,
+    /// The count for each [`cell`]. Recording in a `Histogram` takes several times as long.
+    cells: Vec<u64>,
     unbinned: Vec<u64>,
-    histogram: Option<Box<Histogram<u64>>>,
 }
 
 impl Default for Distribution {
@@ -42,7 +48,7 @@ impl Default for Distribution {
             max_ns: 0,
             slowest: Vec::new(),
             unbinned: Vec::new(),
-            histogram: None,
+            cells: Vec::new(),
         }
     }
 }
@@ -57,9 +63,22 @@ impl Distribution {
         self.self_ns += u128::from(self_ns);
         self.min_ns = self.min_ns.min(duration_ns);
         self.max_ns = self.max_ns.max(duration_ns);
+        self.hold(duration_ns);
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, duration_ns: u64) {
         self.unbinned.push(duration_ns);
         if self.unbinned.len() >= MOST_UNBINNED {
             self.bin();
+        }
+    }
+
+    /// Many at a time, so that their cache misses overlap.
+    #[inline(never)]
+    fn bin(&mut self) {
+        for duration_ns in self.unbinned.drain(..) {
+            *grown_to(&mut self.cells, cell(duration_ns)) += 1;
         }
     }
 
@@ -67,6 +86,7 @@ impl Distribution {
     fn rank(&mut self, instance: Instance) {
         let is_slower = |it: &Instance| it.duration_ns >= instance.duration_ns;
         if !self.slowest.get(SLOWEST - 1).is_some_and(is_slower) {
+            cold_path();
             self.slowest.truncate(SLOWEST - 1);
             let place = self.slowest.partition_point(is_slower);
             self.slowest.insert(place, instance);
@@ -80,26 +100,24 @@ impl Distribution {
         self.self_ns += other.self_ns;
         self.min_ns = self.min_ns.min(other.min_ns);
         self.max_ns = self.max_ns.max(other.max_ns);
-        self.unbinned.extend(other.unbinned);
-        if let Some(histogram) = other.histogram {
-            self.bin().add(histogram).expect("the histogram grows");
-        } else if self.unbinned.len() >= MOST_UNBINNED {
-            self.bin();
+        other.unbinned.into_iter().for_each(|ns| self.hold(ns));
+        for (cell, count) in other.cells.into_iter().enumerate().rev() {
+            *grown_to(&mut self.cells, cell) += count;
         }
     }
 
-    fn bin(&mut self) -> &mut Histogram<u64> {
-        let histogram = self.histogram.get_or_insert_with(|| {
-            Box::new(Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is valid"))
-        });
-        for duration_ns in self.unbinned.drain(..) {
-            histogram.record(duration_ns).expect("the histogram grows");
+    fn histogram(&self) -> Histogram<u64> {
+        let mut histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is valid");
+        let cells = (self.cells.iter().enumerate()).map(|(cell, &count)| (least_in(cell), count));
+        let unbinned = self.unbinned.iter().map(|&ns| (ns, 1));
+        for (ns, count) in cells.filter(|&(_, count)| count > 0).chain(unbinned) {
+            histogram.record_n(ns, count).expect("the histogram grows");
         }
         histogram
     }
 
     /// At least one duration must have been recorded.
-    pub fn into_statistics(mut self) -> Statistics {
+    pub fn into_statistics(self) -> Statistics {
         let Self {
             count,
             total_ns,
@@ -108,8 +126,7 @@ impl Distribution {
             max_ns,
             ..
         } = self;
-        let slowest = std::mem::take(&mut self.slowest);
-        let histogram = self.bin();
+        let histogram = self.histogram();
         let at = |quantile| histogram.value_at_quantile(quantile).clamp(min_ns, max_ns);
         Statistics {
             count,
@@ -121,10 +138,22 @@ impl Distribution {
             p99_ns: at(0.99),
             p999_ns: at(0.999),
             max_ns,
-            histogram: bins(histogram, min_ns, max_ns),
-            slowest,
+            histogram: bins(&histogram, min_ns, max_ns),
+            slowest: self.slowest,
         }
     }
+}
+
+/// Numbers the classes of durations that a histogram cannot tell apart.
+#[inline(always)]
+fn cell(duration_ns: u64) -> usize {
+    let shift = (duration_ns | 1 << FINE_BITS).ilog2() - FINE_BITS;
+    ((shift as usize) << FINE_BITS) + (duration_ns >> shift) as usize
+}
+
+fn least_in(cell: usize) -> u64 {
+    let shift = (cell >> FINE_BITS).saturating_sub(1);
+    ((cell - (shift << FINE_BITS)) as u64) << shift
 }
 
 /// Bins of equal ratio. Their edges are also the histogram's, so their counts are exact.
@@ -145,4 +174,20 @@ fn bins(histogram: &Histogram<u64>, min_ns: u64, max_ns: u64) -> Vec<Bin> {
             count: histogram.count_between(min_ns, max_ns),
         })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_are_the_classes_of_the_histogram() {
+        let histogram = Histogram::<u64>::new(SIGNIFICANT_DIGITS).unwrap();
+        for index in 0..=cell(u64::MAX) {
+            let least_ns = least_in(index);
+            let most_ns = histogram.highest_equivalent(least_ns);
+            assert_eq!(histogram.lowest_equivalent(least_ns), least_ns);
+            assert_eq!([least_ns, most_ns].map(cell), [index; 2]);
+        }
+    }
 }

@@ -97,7 +97,7 @@ impl<'a> File<'a> {
     }
 
     /// A table's entries, once what it refused is on record.
-    pub fn drain<K: Hash + Eq, V>(
+    pub fn drain<K: Hash + Eq + Clone, V>(
         &mut self,
         table: Bounded<K, V>,
     ) -> impl Iterator<Item = (K, V)> + use<K, V> {

@@ -2,19 +2,17 @@
 
 use std::ops::Range;
 
-use trace_format::Event;
-
 use super::Options;
 use super::activity::{Activity, LaneId, Use};
 use super::file::Place;
 use super::graph::Graph;
 use super::intervals::{Interval, Times};
-use super::nesting::{FrameId, Nesting, Position};
+use super::nesting::{FrameId, Nesting, Position, Thread};
 use super::report::Metric;
 use super::roster::RawId;
 use super::timeline::Sketch;
 use super::tree::{BranchId, Tree};
-use crate::model::{Losses, Scope};
+use crate::model::{LatestLoss, Scope};
 
 /// A stretch for which an interval runs on one thread.
 #[derive(Clone, Debug)]
@@ -51,26 +49,32 @@ impl Followers {
     pub fn enter(
         &mut self,
         interval: &Interval,
+        thread: Thread,
         worker: RawId,
-        event: &Event<'_>,
+        now_ns: u64,
         branch: &mut Option<BranchId>,
     ) -> Stint {
         let is_drawn = interval.is_chosen && interval.usage != Some(Use::Idle);
         let mut depth = None;
-        let frame = self.nesting.enter(event.source, event.time_ns, |around| {
-            if let (Some(tree), None, true) = (&mut self.tree, *branch, interval.is_chosen) {
-                *branch = tree.branch(around.branch, event.source.pid, interval);
-            }
-            depth = is_drawn.then_some(around.depth);
-            Position {
-                branch: branch.or(around.branch),
-                depth: around.depth.saturating_add(is_drawn.into()),
-            }
-        });
+        let frame = self.nesting.enter(
+            thread,
+            now_ns,
+            #[inline(always)]
+            |around| {
+                if let (Some(tree), None, true) = (&mut self.tree, *branch, interval.is_chosen) {
+                    *branch = tree.branch(around.branch, thread.pid, *interval);
+                }
+                depth = is_drawn.then_some(around.depth);
+                Position {
+                    branch: branch.or(around.branch),
+                    depth: around.depth.saturating_add(is_drawn.into()),
+                }
+            },
+        );
         Stint {
             frame,
-            lane: self.activity.enter(interval, event.source.tid, worker),
-            place: Place::new(worker, event.source.tid),
+            lane: self.activity.enter(interval, thread.tid, worker),
+            place: Place::new(worker, thread.tid),
             depth,
         }
     }
@@ -81,7 +85,7 @@ impl Followers {
         interval: &Interval,
         stint: Stint,
         time: Range<u64>,
-        losses: &Losses,
+        loss: LatestLoss,
     ) -> Times {
         let running_ns = time.end.saturating_sub(time.start);
         let borrows = matches!(interval.usage, Some(Use::Executing | Use::Waiting));
@@ -90,7 +94,7 @@ impl Followers {
             self.activity.leave(lane, interval.id);
         }
         if let (Some(sketch), Some(depth)) = (&mut self.sketch, stint.depth)
-            && !losses.any_since(time.start)
+            && !loss.spoils(time.start)
         {
             sketch.draw(interval, stint.place, depth, time);
         }

@@ -7,7 +7,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use trace_format::Kind;
 use trace_format::definition::subject;
 
 use super::file::File;
@@ -18,6 +17,30 @@ use crate::model::{Name, Names, Slots, SourceId};
 
 /// A vertex takes about as much memory as this many edges.
 const VERTEX_SIZE: usize = 4;
+
+/// What an event adds to the graph.
+#[derive(Clone, Copy, Debug)]
+pub enum Tie {
+    /// A task was submitted, started or retired.
+    Seen {
+        task: u64,
+    },
+    Tasks {
+        before: u64,
+        after: u64,
+    },
+    Tag {
+        tag: u64,
+        task: u64,
+    },
+    Tags {
+        before: u64,
+        after: u64,
+    },
+    TagDone {
+        tag: u64,
+    },
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Role {
@@ -61,39 +84,36 @@ impl Graph {
     }
 
     #[inline]
-    pub fn add(&mut self, source: SourceId, kind: &Kind<'_>) {
+    pub fn add(&mut self, source: SourceId, tie: Tie) {
         if !self.is_dropped {
-            self.grow(source, kind);
+            self.grow(source, tie);
         }
     }
 
-    fn grow(&mut self, source: SourceId, kind: &Kind<'_>) {
-        match *kind {
-            Kind::TaskSubmit { task, .. }
-            | Kind::TaskStart { task, .. }
-            | Kind::TaskDone { task } => {
+    fn grow(&mut self, source: SourceId, tie: Tie) {
+        match tie {
+            Tie::Seen { task } => {
                 let task = self.vertex(source, Role::Task, task);
                 self.vertices[task as usize].is_seen = true;
             }
-            Kind::Dependency { before, after, .. } => {
+            Tie::Tasks { before, after } => {
                 let ends = [before, after].map(|task| self.vertex(source, Role::Task, task));
                 self.edges.push(ends.into());
             }
-            Kind::Tag { tag, task } => {
+            Tie::Tag { tag, task } => {
                 let (before, after) = self.pending_tag(source, tag);
                 let task = self.vertex(source, Role::Task, task);
                 self.edges.extend([(before, task), (task, after)]);
             }
-            Kind::TagDependency { before, after } => {
+            Tie::Tags { before, after } => {
                 let before = self.vertex(source, Role::AfterTag, before);
                 let (gate, release) = self.pending_tag(source, after);
                 self.edges.extend([(before, gate), (gate, release)]);
             }
-            Kind::TagDone { tag } => {
+            Tie::TagDone { tag } => {
                 let tag = self.vertex(source, Role::AfterTag, tag);
                 self.vertices[tag as usize].is_seen = true;
             }
-            _ => return,
         }
         if self.vertices.len() * VERTEX_SIZE + self.edges.len() > self.limit.most {
             let sources = std::mem::take(&mut self.sources);
@@ -105,6 +125,7 @@ impl Graph {
         }
     }
 
+    #[inline(never)]
     fn vertex(&mut self, source: SourceId, role: Role, number: u64) -> u32 {
         *self.ids.entry((source, role, number)).or_insert_with(|| {
             self.vertices.push(Vertex {
@@ -127,7 +148,7 @@ impl Graph {
         roles.map(|role| self.vertex(source, role, tag)).into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn weigh(&mut self, task: &Interval, work_ns: Option<u64>) {
         let (total_ns, untimed) = self.sources.entry(task.id.source).or_default();
         *total_ns += u128::from(work_ns.unwrap_or(0));
@@ -253,7 +274,7 @@ impl Paths {
                 "the edges form a cycle, and the tasks from there on are left out",
             ),
             (
-                file.recording.losses.latest_ns().is_some(),
+                file.recording.losses.latest().0.is_some(),
                 "events were lost, and edges may be among them",
             ),
         ];

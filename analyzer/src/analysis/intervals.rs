@@ -1,16 +1,16 @@
 //! Pairs the events of tasks and spans into durations, and sets aside those in doubt.
 
-use trace_format::Event;
-
 use super::Options;
 use super::activity::Use;
 use super::followers::{Followers, Stint};
 use super::latencies::Outcomes;
+use super::nesting::Thread;
 use super::report::{Metric, Reason};
 use super::roster::RawId;
+use super::step::TaskName;
 use super::tree::BranchId;
 use crate::model::limits::{self, Bounded, Excess};
-use crate::model::{Losses, Name, Recording, SourceId};
+use crate::model::{LatestLoss, Name, Recording, SourceId};
 
 /// A task's body or a span. The two are numbered apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +30,7 @@ pub struct Interval {
     /// `None` for a span that says nothing of how its worker is used.
     pub usage: Option<Use>,
     pub start_ns: u64,
-    pub tid: u32,
+    pub thread: Thread,
     pub worker: RawId,
     /// Whether its name and its worker pass the filter.
     pub is_chosen: bool,
@@ -40,14 +40,14 @@ pub struct Interval {
 
 impl Interval {
     /// A task that passes the filter.
-    pub fn new(id: IntervalId, name: Name, worker: RawId, event: &Event<'_>) -> Self {
+    pub fn new(id: IntervalId, name: Name, thread: Thread, worker: RawId, start_ns: u64) -> Self {
         Self {
             id,
             name,
             state: None,
             usage: Some(Use::Executing),
-            start_ns: event.time_ns,
-            tid: event.source.tid,
+            start_ns,
+            thread,
             worker,
             is_chosen: true,
             is_counted: true,
@@ -67,7 +67,7 @@ pub struct Times {
 /// A task that has not started.
 #[derive(Clone, Debug, Default)]
 pub struct Waiting {
-    pub name: Option<Name>,
+    pub name: Option<TaskName>,
     pub ready_ns: Option<u64>,
 }
 
@@ -86,10 +86,10 @@ struct Open {
 impl Open {
     /// Ends the current segment, whether it ran or was suspended.
     #[inline(always)]
-    fn pause(&mut self, now_ns: u64, losses: &Losses, followers: &mut Followers) {
+    fn pause(&mut self, now_ns: u64, loss: LatestLoss, followers: &mut Followers) {
         self.out_of_order |= now_ns < self.changed_ns;
         if let Some(stint) = self.stint.take() {
-            let more = followers.leave(&self.interval, stint, self.changed_ns..now_ns, losses);
+            let more = followers.leave(&self.interval, stint, self.changed_ns..now_ns, loss);
             let times = &mut self.times;
             times.running_ns = times.running_ns.saturating_add(more.running_ns);
             times.self_ns = times.self_ns.saturating_add(more.self_ns);
@@ -120,6 +120,7 @@ impl Open {
 pub struct Intervals {
     waiting: Bounded<IntervalId, Waiting>,
     open: Bounded<IntervalId, Open>,
+    loss: LatestLoss,
     pub followers: Followers,
     pub outcomes: Outcomes,
 }
@@ -129,12 +130,19 @@ impl Intervals {
         Self {
             waiting: Bounded::new(limits::WAITING_TASKS),
             open: Bounded::new(limits::OPEN_INTERVALS),
+            loss: LatestLoss::default(),
             followers,
             outcomes: Outcomes::new(options.group_by),
         }
     }
 
-    pub fn submit(&mut self, task: IntervalId, name: Option<Name>) {
+    #[cold]
+    pub fn interrupt(&mut self, now_ns: u64, loss: LatestLoss) {
+        self.loss = loss;
+        self.followers.activity.interrupt(now_ns, loss.0);
+    }
+
+    pub fn submit(&mut self, task: IntervalId, name: Option<TaskName>) {
         let before = self.waiting.count();
         if let Some(entry) = self.waiting.entry(task) {
             entry.or_default().name = name;
@@ -168,19 +176,30 @@ impl Intervals {
         waiting.unwrap_or_default()
     }
 
+    /// Measures the time from `since_ns` to a task's start.
     #[inline(always)]
-    pub fn begin(&mut self, interval: Interval, event: &Event<'_>) {
-        if let Some(unended) = self.open.remove(&interval.id) {
-            self.abandon(unended, Reason::NoEnd, event.time_ns);
+    pub fn wait(&mut self, task: &Interval, metric: Metric, since_ns: Option<u64>) {
+        self.outcomes.wait(task, metric, since_ns, self.loss);
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, interval: Interval) {
+        let now_ns = interval.start_ns;
+        if self.open.get(&interval.id).is_some() {
+            self.abandon(interval.id, Reason::NoEnd, now_ns);
         }
         if let Some(entry) = self.open.entry(interval.id) {
             let mut branch = None;
-            let stint = self
-                .followers
-                .enter(&interval, interval.worker, event, &mut branch);
+            let stint = self.followers.enter(
+                &interval,
+                interval.thread,
+                interval.worker,
+                now_ns,
+                &mut branch,
+            );
             entry.set(Open {
                 interval,
-                changed_ns: event.time_ns,
+                changed_ns: now_ns,
                 stint: Some(stint),
                 branch,
                 times: Times::default(),
@@ -189,38 +208,38 @@ impl Intervals {
         }
     }
 
-    pub fn suspend(&mut self, task: IntervalId, now_ns: u64, losses: &Losses) {
+    pub fn suspend(&mut self, task: IntervalId, now_ns: u64) {
         if let Some(open) = self.open.get_mut(&task) {
             open.out_of_order |= open.stint.is_none();
-            open.pause(now_ns, losses, &mut self.followers);
+            open.pause(now_ns, self.loss, &mut self.followers);
         }
     }
 
-    pub fn resume(&mut self, task: IntervalId, worker: RawId, event: &Event<'_>, losses: &Losses) {
+    pub fn resume(&mut self, task: IntervalId, thread: Thread, worker: RawId, now_ns: u64) {
         if let Some(open) = self.open.get_mut(&task) {
             open.out_of_order |= open.stint.is_some();
-            open.pause(event.time_ns, losses, &mut self.followers);
-            open.stint =
-                Some((self.followers).enter(&open.interval, worker, event, &mut open.branch));
+            open.pause(now_ns, self.loss, &mut self.followers);
+            open.stint = Some((self.followers).enter(
+                &open.interval,
+                thread,
+                worker,
+                now_ns,
+                &mut open.branch,
+            ));
         }
     }
 
     /// `is_stray_counted` says whether the event passes the filter, should it have no beginning.
-    pub fn end(
-        &mut self,
-        id: IntervalId,
-        now_ns: u64,
-        losses: &Losses,
-        is_stray_counted: impl Fn() -> bool,
-    ) {
+    #[inline(always)]
+    pub fn end(&mut self, id: IntervalId, now_ns: u64, is_stray_counted: bool) {
         let Some(open) = self.open.get_mut(&id) else {
-            if is_stray_counted() {
+            if is_stray_counted {
                 self.outcomes.reject(id.source, id.metric, Reason::NoStart);
             }
             return;
         };
-        open.pause(now_ns, losses, &mut self.followers);
-        let verdict = if losses.any_since(open.interval.start_ns) {
+        open.pause(now_ns, self.loss, &mut self.followers);
+        let verdict = if self.loss.spoils(open.interval.start_ns) {
             Err(Reason::InGap)
         } else if open.out_of_order {
             Err(Reason::OutOfOrder)
@@ -231,17 +250,19 @@ impl Intervals {
         self.open.remove(&id);
     }
 
-    pub fn unwind(&mut self, span: IntervalId, now_ns: u64, is_stray_counted: impl Fn() -> bool) {
-        match self.open.remove(&span) {
-            Some(open) => self.abandon(open, Reason::Unwound, now_ns),
-            None if is_stray_counted() => {
-                (self.outcomes).reject(span.source, span.metric, Reason::Unwound);
-            }
-            None => {}
+    pub fn unwind(&mut self, span: IntervalId, now_ns: u64, is_stray_counted: bool) {
+        if self.open.get(&span).is_some() {
+            self.abandon(span, Reason::Unwound, now_ns);
+        } else if is_stray_counted {
+            (self.outcomes).reject(span.source, span.metric, Reason::Unwound);
         }
     }
 
-    fn abandon(&mut self, mut open: Open, reason: Reason, now_ns: u64) {
+    #[cold]
+    fn abandon(&mut self, id: IntervalId, reason: Reason, now_ns: u64) {
+        let Some(mut open) = self.open.remove(&id) else {
+            return;
+        };
         if let Some(stint) = open.stint.take() {
             self.followers.abandon(&open.interval, stint, now_ns);
         }
@@ -251,11 +272,14 @@ impl Intervals {
     /// What was still running has kept its worker busy until the end, but has no duration.
     pub fn finish(mut self, recording: &Recording, excess: &mut Excess) -> (Outcomes, Followers) {
         excess.add(self.waiting.excess());
-        let (end_ns, losses) = (recording.end_ns(), &recording.losses);
-        self.followers.activity.tick(end_ns, losses);
+        let (end_ns, loss) = (recording.end_ns(), recording.losses.latest());
+        if loss != self.loss {
+            self.interrupt(end_ns, loss);
+        }
+        self.followers.activity.advance(end_ns);
         let unended = std::mem::replace(&mut self.open, Bounded::new(limits::OPEN_INTERVALS));
         for (_, mut open) in unended.finish(excess) {
-            open.pause(end_ns, losses, &mut self.followers);
+            open.pause(end_ns, self.loss, &mut self.followers);
             open.conclude(Err(Reason::NoEnd), &mut self.outcomes, &mut self.followers);
         }
         (self.outcomes, self.followers)

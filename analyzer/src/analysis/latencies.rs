@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+use super::copies::Timed;
 use super::distribution::Distribution;
 use super::file::{File, Place};
 use super::intervals::{Interval, Times};
 use super::report::{Group, Instance, Latency, Metric, Reason, unknown_last};
 use super::roster::{Ids, RawId};
 use crate::model::limits::{Bounded, HISTOGRAMS};
-use crate::model::{Losses, Name, Names, SourceId, TimeBase};
+use crate::model::{LatestLoss, Name, Names, SourceId, TimeBase};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum GroupBy {
@@ -22,7 +23,7 @@ pub enum GroupBy {
 
 /// What a histogram is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Series {
+enum Series {
     /// With the state of a span.
     Named(Metric, Name, Option<Name>),
     /// The copies from one node to another.
@@ -47,7 +48,7 @@ impl Outcomes {
     }
 
     #[inline(always)]
-    pub fn measure(&mut self, source: SourceId, series: Series, instance: Instance, self_ns: u64) {
+    fn measure(&mut self, source: SourceId, series: Series, instance: Instance, self_ns: u64) {
         let place = (self.keeps_places).then(|| Place::new(instance.worker, instance.tid));
         if let Some(entry) = self.measured.entry((source, series, place)) {
             entry.or_default().record(instance, self_ns);
@@ -68,18 +69,29 @@ impl Outcomes {
         task: &Interval,
         metric: Metric,
         since_ns: Option<u64>,
-        losses: &Losses,
+        loss: LatestLoss,
     ) {
         let source = task.id.source;
         match since_ns {
             None => self.reject(source, metric, Reason::NoReady),
-            Some(ns) if losses.any_since(ns) => self.reject(source, metric, Reason::InGap),
+            Some(ns) if loss.spoils(ns) => self.reject(source, metric, Reason::InGap),
             Some(ns) if ns > task.start_ns => self.reject(source, metric, Reason::OutOfOrder),
             Some(ns) => {
                 let (series, wait_ns) =
                     (Series::Named(metric, task.name, None), task.start_ns - ns);
                 self.measure(source, series, instance(task, ns, wait_ns), wait_ns);
             }
+        }
+    }
+
+    pub fn copy(&mut self, source: SourceId, copy: Result<Timed, Reason>, now_ns: u64) {
+        match copy {
+            Ok(copy) => {
+                let ns = now_ns - copy.start_ns;
+                let instance = Instance::new(copy.id, copy.tid, copy.start_ns, ns);
+                self.measure(source, Series::Link(copy.src, copy.dst), instance, ns);
+            }
+            Err(reason) => self.reject(source, Metric::Copy, reason),
         }
     }
 
@@ -91,13 +103,13 @@ impl Outcomes {
 fn instance(interval: &Interval, at_ns: u64, duration_ns: u64) -> Instance {
     Instance {
         worker: interval.worker,
-        ..Instance::new(interval.id.number, interval.tid, at_ns, duration_ns)
+        ..Instance::new(interval.id.number, interval.thread.tid, at_ns, duration_ns)
     }
 }
 
 impl Instance {
     /// Its file and its process are filled in at the file's end.
-    pub(super) fn new(id: u64, tid: u32, at_ns: u64, duration_ns: u64) -> Self {
+    fn new(id: u64, tid: u32, at_ns: u64, duration_ns: u64) -> Self {
         Self {
             duration_ns,
             at_ns,

@@ -7,8 +7,10 @@ use trace_format::{Definition, Event};
 
 use super::Options;
 use super::report::Report;
+use super::step::Step;
 use super::tally::Tally;
 use super::totals::Totals;
+use super::tracker::Tracker;
 use crate::model::{Filter, Names, Recording, Scope};
 
 /// Takes definitions and events as they arrive, and reports on them at any time.
@@ -16,15 +18,21 @@ use crate::model::{Filter, Names, Recording, Scope};
 pub struct Live {
     recording: Recording,
     tally: Tally,
+    /// Empty between events.
+    steps: Vec<Step>,
+    tracker: Tracker,
     names: Names,
 }
 
 impl Default for Live {
     fn default() -> Self {
+        let names = Names::new(&Filter::default());
         Self {
             recording: Recording::new(Path::new("(live)")),
-            tally: Tally::new(&Options::default(), Scope::default(), 1),
-            names: Names::new(&Filter::default()),
+            tally: Tally::new(Scope::default()),
+            steps: Vec::new(),
+            tracker: Tracker::new(&Options::default(), Scope::default(), &names, 1),
+            names,
         }
     }
 }
@@ -37,8 +45,9 @@ impl Live {
     /// Events must come in time order.
     pub fn event(&mut self, event: &Event<'_>) {
         self.recording.count(event);
-        self.tally
-            .add(event, &self.recording.losses, &mut self.names);
+        let losses = &self.recording.losses;
+        (self.tally).add(event, losses, &mut self.names, &mut self.steps);
+        self.tracker.take_all(&mut self.steps);
     }
 
     /// Everything up to `now_ns`, but for the critical path. Counts and times only grow, so rates
@@ -50,7 +59,7 @@ impl Live {
             reason: "live".into(),
         });
         let mut totals = Totals::new(Options::default(), self.names.clone());
-        totals.add(recording, self.tally.clone());
+        totals.add(recording, self.tally.clone(), self.tracker.clone());
         totals.into_report()
     }
 }

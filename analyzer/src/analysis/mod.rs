@@ -1,8 +1,9 @@
 //! Pairs and counts events, and sums files into a [`Report`].
 //!
-//! Definitions may come last, so a file is first tallied by its raw ids (`tally`). At its end, its
-//! definitions say what those ids mean and which counts can be trusted (`file`, `totals`). After
-//! the last file, ids and times are put on one scale, and `findings` judges the result.
+//! Definitions may come last, so a file is first counted by its raw ids, on two threads (`tally`,
+//! `tracker`). At its end, its definitions say what those ids mean and which counts can be trusted
+//! (`file`, `totals`). After the last file, ids and times are put on one scale, and `findings`
+//! judges the result.
 
 mod activity;
 mod copies;
@@ -19,11 +20,14 @@ mod live;
 mod nesting;
 mod overhead;
 mod quality;
+mod relay;
 pub mod report;
 mod roster;
+mod step;
 mod tally;
 mod timeline;
 mod totals;
+mod tracker;
 mod tree;
 mod utilisation;
 
@@ -39,6 +43,7 @@ use crate::model::{Filter, Names, Scope};
 use report::Report;
 use tally::Tally;
 use totals::Totals;
+use tracker::Tracker;
 
 /// What to look at, and which of the costlier analyses to run.
 #[derive(Clone, Debug, Default)]
@@ -59,12 +64,20 @@ pub fn analyze(paths: &[PathBuf], options: Options, reading: &Reading) -> anyhow
     };
     let mut totals = Totals::new(options.clone(), Names::new(&options.filter));
     for (path, scope) in paths.iter().zip(scopes) {
-        let mut tally = Tally::new(&options, scope, paths.len());
-        let recording = ingest::read(path, reading, |event, losses| {
-            tally.add(event, losses, &mut totals.names);
-            Ok(())
+        let tracker = Tracker::new(&options, scope.clone(), &totals.names, paths.len());
+        let mut tally = Tally::new(scope);
+        let (recording, tracker) = relay::track(tracker, |relay| {
+            ingest::read(
+                path,
+                reading,
+                #[inline(always)]
+                |event, losses| {
+                    tally.add(event, losses, &mut totals.names, relay.batch());
+                    Ok(())
+                },
+            )
         })?;
-        totals.add(recording, tally);
+        totals.add(recording, tally, tracker);
     }
     Ok(totals.into_report())
 }

@@ -3,7 +3,6 @@
 //! Fibers leave intervals in any order, so each thread's stack is a doubly linked list.
 
 use slab::Slab;
-use trace_format::Source;
 
 use super::tree::BranchId;
 use crate::model::Slots;
@@ -27,8 +26,12 @@ pub struct Spent {
     pub lent_ns: u64,
 }
 
-/// A pid and a thread id. Runtimes that share a thread nest in one another.
-type Thread = (u32, u32);
+/// Runtimes that share a thread nest in one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
 
 #[derive(Clone, Debug)]
 struct Frame {
@@ -66,14 +69,14 @@ impl Nesting {
     #[inline(always)]
     pub fn enter(
         &mut self,
-        source: Source<'_>,
+        thread: Thread,
         now_ns: u64,
         descend: impl FnOnce(Position) -> Position,
     ) -> FrameId {
-        let (id, thread) = (self.frames.vacant_key(), (source.pid, source.tid));
+        let id = self.frames.vacant_key();
         let outer = self.innermost.get(&thread).copied();
         // Thread 0 is no single thread, so nothing nests on it.
-        if source.tid != 0 {
+        if thread.tid != 0 {
             self.innermost.entry(thread).set(id);
         }
         if let Some(outer) = outer {

@@ -1,51 +1,28 @@
-//! Counts one file's events by their raw ids. This is the hot path.
+//! The first half of the hot path: numbers the names and sources of one file's events, and counts
+//! those that belong to no task or span. The rest become steps for the tracker.
 
-use trace_format::{Event, Kind};
+use trace_format::{Event, Kind, Source};
 
-use super::Options;
 use super::activity::Use;
 use super::copies::Copies;
-use super::followers::Followers;
-use super::intervals::{Interval, IntervalId, Intervals};
+use super::graph::Tie;
+use super::intervals::IntervalId;
+use super::nesting::Thread;
 use super::report::{Metric, Readings, Volume};
 use super::roster::RawId;
-use crate::model::limits::{Bounded, TABLE_ROWS, WAITING_TASKS};
-use crate::model::{Losses, Name, Names, Scope, SourceId, Sources};
+use super::step::{Action, Start, Step, TaskName};
+use crate::model::limits::{Bounded, TABLE_ROWS};
+use crate::model::{LatestLoss, Losses, Name, Names, Scope, SourceId, Sources};
 
 /// What passed between each pair of workers.
 pub type Links = Bounded<(SourceId, RawId, RawId), Volume>;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Starts {
-    pub all: u64,
-    pub stolen: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Steal {
-    time_ns: u64,
-    thief: RawId,
-    victim: RawId,
-}
-
-/// The steals of a task that has not started.
-#[derive(Clone, Debug, Default)]
-pub struct Theft {
-    last_ns: u64,
-    /// Those that count only if the task turns out to have a selected name.
-    undecided: Vec<Steal>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Tally {
     scope: Scope,
+    /// As the tracker knows it.
+    loss: LatestLoss,
     pub sources: Sources,
-    pub intervals: Intervals,
-    pub starts: Bounded<(SourceId, Name, RawId), Starts>,
-    pub thefts: Bounded<(SourceId, u64), Theft>,
-    /// Whether some steal did not say which task it took.
-    pub has_anonymous_steals: bool,
-    pub steals: Links,
     pub copies: Copies,
     pub messages: Links,
     pub migrations: Links,
@@ -54,107 +31,153 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// For one of `files` files.
-    pub fn new(options: &Options, scope: Scope, files: usize) -> Self {
+    pub fn new(scope: Scope) -> Self {
         Self {
+            scope,
+            loss: LatestLoss::default(),
             sources: Sources::default(),
-            intervals: Intervals::new(options, Followers::new(options, &scope, files)),
-            starts: Bounded::new(TABLE_ROWS),
-            thefts: Bounded::new(WAITING_TASKS),
-            has_anonymous_steals: false,
-            steals: Bounded::new(TABLE_ROWS),
             copies: Copies::default(),
             messages: Bounded::new(TABLE_ROWS),
             migrations: Bounded::new(TABLE_ROWS),
             instants: Bounded::new(TABLE_ROWS),
             counters: Bounded::new(TABLE_ROWS),
-            scope,
         }
     }
 
-    #[inline]
-    pub fn add(&mut self, event: &Event<'_>, losses: &Losses, names: &mut Names) {
-        let (intervals, scope, now_ns) = (&mut self.intervals, &self.scope, event.time_ns);
-        intervals.followers.activity.tick(now_ns, losses);
-        if !scope.filter.has_process(event.source.pid) {
-            return;
-        }
-        let Some(source) = self.sources.intern(event.source) else {
-            return;
+    /// Adds at least one step.
+    #[inline(always)]
+    pub fn add(
+        &mut self,
+        event: &Event<'_>,
+        losses: &Losses,
+        names: &mut Names,
+        steps: &mut Vec<Step>,
+    ) {
+        let step = |action| Step {
+            time_ns: event.time_ns,
+            action,
         };
+        if self.loss != losses.latest() {
+            self.loss = losses.latest();
+            steps.push(step(Action::Loss(self.loss)));
+        }
+        let step = steps.push_mut(step(Action::Nothing));
+        if self.scope.filter.has_process(event.source.pid)
+            && let Some(source) = self.sources.intern(event.source)
+        {
+            self.sort(event, source, names, &mut step.action);
+        }
+    }
+
+    /// Counts the event here, or sets the tracker's `action`. Returning that instead would write
+    /// the fields of every variant for each event.
+    #[inline(always)]
+    fn sort(
+        &mut self,
+        event: &Event<'_>,
+        source: SourceId,
+        names: &mut Names,
+        action: &mut Action,
+    ) {
+        let (scope, now_ns) = (&self.scope, event.time_ns);
+        let Source { pid, tid, .. } = event.source;
+        let thread = Thread { pid, tid };
         let id = |metric, number| IntervalId {
             source,
             metric,
             number,
         };
         let (body, span_id) = (|it| id(Metric::Execution, it), |it| id(Metric::Span, it));
-        let is_here = || scope.has_time(now_ns) && scope.has_place(event.source, None);
-        let is_stray_counted = || is_here() && scope.filter.names.is_empty();
-        if let Some(graph) = &mut intervals.followers.graph {
-            graph.add(source, &event.kind);
-        }
         match event.kind {
             Kind::TaskSubmit { task, name, .. } => {
-                intervals.submit(body(task), name.map(|name| names.intern(name)));
+                *action = Action::Submit {
+                    task: body(task),
+                    name: name.map(|name| TaskName::new(names.intern(name), names)),
+                }
             }
-            Kind::TaskReady { task, .. } => intervals.ready(body(task), now_ns),
+            Kind::TaskReady { task, .. } => *action = Action::Ready(body(task)),
             Kind::TaskStart { task, name, worker } => {
-                let name = name.map(|name| names.intern(name));
-                self.start(body(task), name, worker, event, losses, names);
+                *action = Action::Start(Start {
+                    task: body(task),
+                    thread,
+                    worker,
+                    name: name.map(|name| TaskName::new(names.intern(name), names)),
+                    is_in_place: scope.has_place(event.source, worker),
+                })
             }
-            Kind::TaskSuspend { task } => intervals.suspend(body(task), now_ns, losses),
+            Kind::TaskSuspend { task } => *action = Action::Suspend(body(task)),
             Kind::TaskResume { task, worker } => {
-                intervals.resume(body(task), worker, event, losses);
+                *action = Action::Resume {
+                    task: body(task),
+                    thread,
+                    worker,
+                }
             }
-            Kind::TaskEnd { task } => intervals.end(body(task), now_ns, losses, is_stray_counted),
-            Kind::TaskDone { task } => {
-                intervals.dequeue(body(task));
-                self.thefts.remove(&(source, task));
+            Kind::TaskEnd { task } => {
+                *action = Action::End {
+                    id: body(task),
+                    is_selected: scope.has_nameless(event),
+                }
             }
+            Kind::TaskDone { task } => *action = Action::Done(body(task)),
 
             Kind::SpanBegin { span, state, name } => {
                 let name = names.intern(name);
-                let is_chosen = names.is_selected(name) && scope.has_place(event.source, None);
-                let span = Interval {
-                    state: Some(names.intern(state)),
+                *action = Action::Begin {
+                    span: span_id(span),
+                    thread,
+                    name,
+                    state: names.intern(state),
                     usage: Use::of_state(state),
-                    is_chosen,
-                    is_counted: is_chosen && scope.has_time(now_ns),
-                    ..Interval::new(span_id(span), name, None, event)
-                };
-                intervals.begin(span, event);
+                    is_chosen: names.is_selected(name) && scope.has_place(event.source, None),
+                }
             }
             Kind::SpanEnd { span } => {
-                intervals.end(span_id(span), now_ns, losses, is_stray_counted);
+                *action = Action::End {
+                    id: span_id(span),
+                    is_selected: scope.has_nameless(event),
+                }
             }
-            Kind::SpanUnwound { span } => intervals.unwind(span_id(span), now_ns, is_stray_counted),
+            Kind::SpanUnwound { span } => {
+                *action = Action::Unwind {
+                    span: span_id(span),
+                    is_selected: scope.has_nameless(event),
+                }
+            }
+
+            Kind::Dependency { before, after, .. } => {
+                *action = Action::Tie(source, Tie::Tasks { before, after })
+            }
+            Kind::Tag { tag, task } => *action = Action::Tie(source, Tie::Tag { tag, task }),
+            Kind::TagDependency { before, after } => {
+                *action = Action::Tie(source, Tie::Tags { before, after })
+            }
+            Kind::TagDone { tag } => *action = Action::Tie(source, Tie::TagDone { tag }),
 
             Kind::Steal {
                 thief,
                 victim,
                 task,
             } => {
-                self.steal(
+                *action = Action::Steal {
                     source,
-                    Steal {
-                        time_ns: now_ns,
-                        thief,
-                        victim,
-                    },
+                    thief,
+                    victim,
                     task,
-                );
+                }
+            }
+            Kind::CopyEnd { id } => {
+                if let Some(copy) = self.copies.end((source, id), now_ns, self.loss) {
+                    *action = Action::Copied(source, copy);
+                }
             }
             Kind::Copy {
                 src,
                 dst,
                 bytes,
                 id,
-            } if is_here() => {
-                self.copies.begin((source, src, dst), bytes, id, event);
-            }
-            Kind::CopyEnd { id } => {
-                self.copies
-                    .end((source, id), event, losses, &mut intervals.outcomes);
+            } if scope.has_event(event) => {
+                (self.copies).begin((source, src, dst), bytes, id, tid, now_ns);
             }
             Kind::Migration { src, dst, .. }
                 if scope.has_time(now_ns) && scope.has_either(src, dst) =>
@@ -167,13 +190,13 @@ impl Tally {
                 count(&mut self.messages, (source, src, dst), bytes);
             }
 
-            Kind::Instant { name, .. } if is_here() => {
+            Kind::Instant { name, .. } if scope.has_event(event) => {
                 let name = names.intern(name);
                 if names.is_selected(name) {
                     *self.instants.value_or_spill(name, Name::OTHER) += 1;
                 }
             }
-            Kind::Counter { name, value } if is_here() => {
+            Kind::Counter { name, value } if scope.has_event(event) => {
                 let name = names.intern(name);
                 if names.is_selected(name)
                     && let Some(entry) = self.counters.entry((source, name))
@@ -184,74 +207,8 @@ impl Tally {
             _ => {}
         }
     }
-
-    #[inline]
-    fn start(
-        &mut self,
-        id: IntervalId,
-        name: Option<Name>,
-        worker: RawId,
-        event: &Event<'_>,
-        losses: &Losses,
-        names: &Names,
-    ) {
-        let waiting = self.intervals.dequeue(id);
-        let name = name.or(waiting.name).unwrap_or(Name::UNNAMED);
-        let is_chosen = names.is_selected(name) && self.scope.has_place(event.source, worker);
-        let task = Interval {
-            is_chosen,
-            is_counted: is_chosen && self.scope.has_time(event.time_ns),
-            ..Interval::new(id, name, worker, event)
-        };
-        let theft = self.thefts.remove(&(id.source, id.number));
-        if task.is_counted {
-            let spill = (id.source, Name::OTHER, None);
-            let starts = self.starts.value_or_spill((id.source, name, worker), spill);
-            starts.all += 1;
-            let outcomes = &mut self.intervals.outcomes;
-            outcomes.wait(&task, Metric::QueueWait, waiting.ready_ns, losses);
-            if let Some(theft) = &theft {
-                starts.stolen += 1;
-                outcomes.wait(&task, Metric::StealToStart, Some(theft.last_ns), losses);
-            }
-        }
-        if let Some(theft) = theft.filter(|_| names.is_selected(name)) {
-            (theft.undecided.into_iter()).for_each(|it| self.count_steal(id.source, it));
-        }
-        self.intervals.begin(task, event);
-    }
-
-    fn steal(&mut self, source: SourceId, steal: Steal, task: Option<u64>) {
-        self.has_anonymous_steals |= task.is_none();
-        let needs_name = !self.scope.filter.names.is_empty();
-        if let Some(entry) = task.and_then(|task| self.thefts.entry((source, task))) {
-            let theft = entry.or_default();
-            theft.last_ns = steal.time_ns;
-            theft.undecided.extend(needs_name.then_some(steal));
-        }
-        if !needs_name {
-            self.count_steal(source, steal);
-        }
-    }
-
-    fn count_steal(
-        &mut self,
-        source: SourceId,
-        Steal {
-            time_ns,
-            thief,
-            victim,
-        }: Steal,
-    ) {
-        if self.scope.has_time(time_ns) && self.scope.has_either(thief, victim) {
-            count(&mut self.steals, (source, thief, victim), None);
-            if let Some(sketch) = &mut self.intervals.followers.sketch {
-                sketch.steal((source, thief, victim), time_ns);
-            }
-        }
-    }
 }
 
-fn count(links: &mut Links, link: (SourceId, RawId, RawId), bytes: Option<u64>) {
+pub fn count(links: &mut Links, link: (SourceId, RawId, RawId), bytes: Option<u64>) {
     *links.value_or_spill(link, (link.0, None, None)) += Volume::one(bytes);
 }

@@ -12,6 +12,7 @@ use super::latencies::Latencies;
 use super::report::*;
 use super::roster::{Ids, Key};
 use super::tally::{Links, Tally};
+use super::tracker::Tracker;
 use super::{Options, copies, findings, gauges, graph, overhead, timeline, tree, utilisation};
 use crate::model::{Name, Names, Owner, Recording};
 
@@ -69,9 +70,9 @@ impl Totals {
         }
     }
 
-    pub fn add(&mut self, mut recording: Recording, tally: Tally) {
+    pub fn add(&mut self, mut recording: Recording, tally: Tally, tracker: Tracker) {
         recording.narrow(&self.options.filter);
-        let (outcomes, followers) = tally
+        let (outcomes, followers) = tracker
             .intervals
             .finish(&recording, &mut self.quality.over_limit);
         let threads = followers.activity.threads(&tally.sources);
@@ -79,7 +80,7 @@ impl Totals {
         let file = &mut File::new(&recording, &tally.sources, threads, members, quality);
         let (names, options) = (&mut self.names, &self.options);
 
-        for ((source, name, worker), starts) in file.drain(tally.starts) {
+        for ((source, name, worker), starts) in file.drain(tracker.starts) {
             if let Some(owner) = file.vouch(source, subject::TASKS) {
                 let key = (names[name].into(), file.worker(&owner, worker));
                 *self.starts.entry(key).or_default() += starts.all;
@@ -89,9 +90,9 @@ impl Totals {
                 }
             }
         }
-        self.has_anonymous_steals |= tally.has_anonymous_steals;
-        file.quality.over_limit.add(tally.thefts.excess());
-        add_links(file, subject::STEALS, tally.steals, &mut self.steals);
+        self.has_anonymous_steals |= tracker.has_anonymous_steals;
+        file.quality.over_limit.add(tracker.thefts.excess());
+        add_links(file, subject::STEALS, tracker.steals, &mut self.steals);
         add_links(file, subject::MESSAGES, tally.messages, &mut self.messages);
         add_links(
             file,

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
-use trace_format::Source;
+use trace_format::{Event, Source};
 use wildmatch::WildMatch;
 
 use super::{Threads, TimeBase};
@@ -90,10 +90,26 @@ impl Scope {
     }
 
     /// Whether the worker that an event names is selected, or else the worker of its thread.
-    #[inline]
+    #[inline(always)]
     pub fn has_place(&self, source: Source<'_>, worker: Option<u32>) -> bool {
+        self.filter.workers.is_empty() || self.lists_place(source, worker)
+    }
+
+    fn lists_place(&self, source: Source<'_>, worker: Option<u32>) -> bool {
         let of_thread = || self.threads.worker(source).map(|(_, id)| id);
-        self.filter.workers.is_empty() || self.filter.has_worker(worker.or_else(of_thread))
+        self.filter.has_worker(worker.or_else(of_thread))
+    }
+
+    /// Whether its time and the worker of its thread are selected.
+    #[inline(always)]
+    pub fn has_event(&self, event: &Event<'_>) -> bool {
+        self.has_time(event.time_ns) && self.has_place(event.source, None)
+    }
+
+    /// The same, for an event whose name is unknown.
+    #[inline(always)]
+    pub fn has_nameless(&self, event: &Event<'_>) -> bool {
+        self.filter.names.is_empty() && self.has_event(event)
     }
 
     /// Whether either end of a steal or a message is selected.

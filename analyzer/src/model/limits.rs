@@ -61,7 +61,7 @@ pub struct Bounded<K, V> {
     refused: u64,
 }
 
-impl<K: Hash + Eq, V> Bounded<K, V> {
+impl<K: Hash + Eq + Clone, V> Bounded<K, V> {
     pub fn new(limit: Limit) -> Self {
         Self {
             map: Slots::default(),
@@ -91,12 +91,12 @@ impl<K: Hash + Eq, V> Bounded<K, V> {
 
     #[inline(always)]
     fn admits(&mut self, key: &K) -> bool {
-        self.map.count() < self.limit.most || self.admits_when_full(key)
+        self.map.count() < self.limit.most || self.admits_when_full(key.clone())
     }
 
     #[cold]
-    fn admits_when_full(&mut self, key: &K) -> bool {
-        let admitted = self.map.get(key).is_some();
+    fn admits_when_full(&mut self, key: K) -> bool {
+        let admitted = self.map.get(&key).is_some();
         self.refused += u64::from(!admitted);
         admitted
     }

@@ -42,6 +42,19 @@ pub struct Gap {
     pub until_ns: u64,
 }
 
+/// The last moment at which events are known to be missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LatestLoss(pub Option<u64>);
+
+impl LatestLoss {
+    /// Whether an interval from `start_ns` to now overlaps a gap. Events are in time order, so
+    /// every gap seen has begun by now, and only the latest end matters.
+    #[inline]
+    pub fn spoils(self, start_ns: u64) -> bool {
+        self.0 >= Some(start_ns)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Losses {
     pub by_site: Bounded<Option<u32>, Sum>,
@@ -66,19 +79,18 @@ impl Default for Losses {
 }
 
 impl Losses {
-    /// Whether an interval from `start_ns` to now overlaps a gap. Events are in time order, so
-    /// every gap seen has begun by now, and only the latest end matters.
+    /// Whether an interval from `start_ns` to now overlaps a gap.
     #[inline]
     pub fn any_since(&self, start_ns: u64) -> bool {
-        self.latest_ns() >= Some(start_ns)
+        self.latest().spoils(start_ns)
     }
 
-    /// The last moment at which events are known to be missing.
     #[inline]
-    pub fn latest_ns(&self) -> Option<u64> {
-        self.latest_ns
+    pub fn latest(&self) -> LatestLoss {
+        LatestLoss(self.latest_ns)
     }
 
+    #[cold]
     pub(super) fn add(&mut self, mut gap: Gap, site: Option<u32>, count: Option<u64>) {
         *self.by_site.value_or_spill(site, None) += count.into();
         gap.until_ns = gap.until_ns.max(gap.from_ns);

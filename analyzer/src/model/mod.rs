@@ -12,11 +12,11 @@ mod threads;
 mod time_base;
 
 pub use filter::{Filter, Scope};
-pub use losses::{Gap, Losses, Sum};
+pub use losses::{Gap, LatestLoss, Losses, Sum};
 pub use names::{Name, Names};
 pub use recent::Recent;
 pub use recording::Recording;
-pub use slots::Slots;
+pub use slots::{Slots, grown_to};
 pub use sources::{Owner, SourceId, Sources};
 pub use threads::Threads;
 pub use time_base::{Alignment, FileClock, TimeBase, TimeUnit};

@@ -8,6 +8,9 @@ use foldhash::HashMap;
 use super::Filter;
 use super::limits::{self, Limit};
 
+/// More than the bytes in which most chunks list their names.
+const GUESSES: usize = 1024;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Name(u32);
 
@@ -21,6 +24,8 @@ impl Name {
 pub struct Names {
     numbers: HashMap<Arc<str>, Name>,
     texts: Vec<Arc<str>>,
+    /// The name that was last found at an address. A chunk's events borrow each name from one place.
+    guesses: Box<[Name; GUESSES]>,
     filter: Filter,
     selected: Vec<bool>,
     refused: u64,
@@ -32,6 +37,7 @@ impl Names {
         Self {
             numbers: texts.iter().cloned().zip((0..).map(Name)).collect(),
             selected: texts.iter().map(|it| filter.has_name(it)).collect(),
+            guesses: Box::new([Name::UNNAMED; GUESSES]),
             filter: filter.clone(),
             texts,
             refused: 0,
@@ -46,6 +52,15 @@ impl Names {
 
     #[inline(always)]
     pub fn intern(&mut self, text: &str) -> Name {
+        let place = text.as_ptr().addr() % GUESSES;
+        if self[self.guesses[place]] != *text {
+            self.guesses[place] = self.find(text);
+        }
+        self.guesses[place]
+    }
+
+    #[inline(never)]
+    fn find(&mut self, text: &str) -> Name {
         match self.numbers.get(text) {
             Some(&name) => name,
             None => self.add(text),
@@ -73,6 +88,7 @@ impl Names {
 impl Index<Name> for Names {
     type Output = str;
 
+    #[inline]
     fn index(&self, name: Name) -> &str {
         &self.texts[name.0 as usize]
     }

@@ -21,7 +21,7 @@ impl<K, V> Default for Recent<K, V> {
     }
 }
 
-impl<K: Hash + Eq, V: Copy> Recent<K, V> {
+impl<K: Hash + Eq + Clone, V: Copy> Recent<K, V> {
     #[inline]
     pub fn insert(&mut self, key: K, value: V) {
         if self.young.count() == KEPT {

@@ -2,8 +2,10 @@
 //!
 //! The ids that are in use at one time lie close together, so their low bits give each a slot of
 //! its own. A key whose slot is taken goes to a hash map, so no choice of keys makes this slow.
+//!
+//! The hash map is given a clone of the key. Lending it the original would keep that in memory
+//! rather than in registers, even when the slot is right.
 
-use std::collections::hash_map;
 use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
@@ -65,7 +67,7 @@ impl<K, V> Slots<K, V> {
     }
 }
 
-impl<K: Hash + Eq, V> Slots<K, V> {
+impl<K: Hash + Eq + Clone, V> Slots<K, V> {
     #[inline(always)]
     fn index(&self, key: &K) -> usize {
         let mut digits = Digits(0);
@@ -78,7 +80,7 @@ impl<K: Hash + Eq, V> Slots<K, V> {
         match &self.slots[self.index(key)] {
             Some((seated, value)) if seated == key => Some(value),
             _ if self.crowded_out.is_empty() => None,
-            _ => self.crowded_out.get(key),
+            _ => self.crowded_out.get(&key.clone()),
         }
     }
 
@@ -88,67 +90,105 @@ impl<K: Hash + Eq, V> Slots<K, V> {
         match &mut self.slots[index] {
             Some((seated, value)) if seated == key => Some(value),
             _ if self.crowded_out.is_empty() => None,
-            _ => self.crowded_out.get_mut(key),
+            _ => self.crowded_out.get_mut(&key.clone()),
         }
     }
 
     #[inline(always)]
     pub fn remove(&mut self, key: &K) -> Option<V> {
         let index = self.index(key);
-        match self.slots[index].take_if(|(seated, _)| seated == key) {
-            Some((_, value)) => {
+        match &mut self.slots[index] {
+            slot if slot.as_ref().is_some_and(|(seated, _)| seated == key) => {
                 self.taken -= 1;
-                Some(value)
+                slot.take().map(|(_, value)| value)
             }
-            None if self.crowded_out.is_empty() => None,
-            None => self.crowded_out.remove(key),
+            _ if self.crowded_out.is_empty() => None,
+            _ => self.crowded_out.remove(&key.clone()),
         }
     }
 
     #[inline(always)]
     pub fn entry(&mut self, key: K) -> Entry<'_, K, V> {
-        let index = self.index(&key);
-        let has_slot = match &self.slots[index] {
-            Some((seated, _)) => *seated == key,
-            None => self.crowded_out.is_empty() || !self.crowded_out.contains_key(&key),
-        };
-        match has_slot {
-            true => Entry::Slot(key, &mut self.slots[index], &mut self.taken),
-            false => self.crowded_entry(key),
-        }
+        Entry { map: self, key }
     }
 
-    /// Makes more slots if they are too few, rather than the key unlucky.
-    #[cold]
-    fn crowded_entry(&mut self, key: K) -> Entry<'_, K, V> {
-        let slots = self.slots.len();
+    /// The slot that the key has or may take, unless that needs a look at the crowd.
+    #[inline(always)]
+    fn seat(&self, key: &K) -> Option<usize> {
+        let index = self.index(key);
+        match &self.slots[index] {
+            Some((seated, _)) => seated == key,
+            None => self.crowded_out.is_empty(),
+        }
+        .then_some(index)
+    }
+
+    /// `None` if the key is crowded out. Makes more slots if they are too few, rather than the key
+    /// unlucky.
+    fn seat_in_crowd(&mut self, key: &K) -> Option<usize> {
+        let (index, slots) = (self.index(key), self.slots.len());
+        let has_slot = match &self.slots[index] {
+            Some((seated, _)) => seated == key,
+            None => !self.crowded_out.contains_key(key),
+        };
         let crowd = slots / if slots < FEW_SLOTS { 16 } else { 2 };
-        if slots == MOST_SLOTS || self.count() < crowd {
-            return Entry::CrowdedOut(self.crowded_out.entry(key));
+        if has_slot || slots == MOST_SLOTS || self.count() < crowd {
+            return has_slot.then_some(index);
         }
         for (key, value) in std::mem::replace(self, Self::with_slots(slots * 2)).into_entries() {
             self.entry(key).set(value);
         }
-        self.entry(key)
+        self.seat_in_crowd(key)
+    }
+
+    #[inline(always)]
+    fn value_at(&mut self, index: usize, key: K, make: impl FnOnce() -> V) -> &mut V {
+        match &mut self.slots[index] {
+            Some((_, value)) => value,
+            empty => {
+                self.taken += 1;
+                &mut empty.insert((key, make())).1
+            }
+        }
+    }
+
+    #[cold]
+    fn value_in_crowd(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
+        match self.seat_in_crowd(&key) {
+            Some(index) => self.value_at(index, key, make),
+            None => self.crowded_out.entry(key).or_insert_with(make),
+        }
+    }
+
+    #[inline(always)]
+    fn set_at(&mut self, index: usize, entry: (K, V)) {
+        let slot = &mut self.slots[index];
+        self.taken += usize::from(slot.is_none());
+        *slot = Some(entry);
+    }
+
+    #[cold]
+    fn set_in_crowd(&mut self, entry: (K, V)) {
+        match self.seat_in_crowd(&entry.0) {
+            Some(index) => self.set_at(index, entry),
+            None => _ = self.crowded_out.insert(entry.0, entry.1),
+        }
     }
 }
 
 /// The place of a key, which may have no value yet.
-pub enum Entry<'a, K, V> {
-    /// With the count of slots that are taken.
-    Slot(K, &'a mut Option<(K, V)>, &'a mut usize),
-    CrowdedOut(hash_map::Entry<'a, K, V>),
+pub struct Entry<'a, K, V> {
+    map: &'a mut Slots<K, V>,
+    key: K,
 }
 
-impl<'a, K, V> Entry<'a, K, V> {
+impl<'a, K: Hash + Eq + Clone, V> Entry<'a, K, V> {
     #[inline(always)]
     pub fn or_insert_with(self, make: impl FnOnce() -> V) -> &'a mut V {
-        match self {
-            Self::Slot(key, slot, taken) => {
-                *taken += usize::from(slot.is_none());
-                &mut slot.get_or_insert_with(|| (key, make())).1
-            }
-            Self::CrowdedOut(entry) => entry.or_insert_with(make),
+        let Self { map, key } = self;
+        match map.seat(&key) {
+            Some(index) => map.value_at(index, key, make),
+            None => map.value_in_crowd(key.clone(), make),
         }
     }
 
@@ -162,13 +202,25 @@ impl<'a, K, V> Entry<'a, K, V> {
 
     #[inline(always)]
     pub fn set(self, value: V) {
-        match self {
-            Self::Slot(key, slot, taken) => {
-                *taken += usize::from(slot.is_none());
-                *slot = Some((key, value));
-            }
-            Self::CrowdedOut(entry) => _ = entry.insert_entry(value),
+        let Self { map, key } = self;
+        match map.seat(&key) {
+            Some(index) => map.set_at(index, (key, value)),
+            None => map.set_in_crowd((key, value)),
         }
+    }
+}
+
+/// An item of a list whose indices are dense. The list grows to hold it.
+#[inline(always)]
+pub fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+        list.resize_with(index + 1, T::default);
+        &mut list[index]
+    }
+    match index < list.len() {
+        true => &mut list[index],
+        false => grow(list, index),
     }
 }
 

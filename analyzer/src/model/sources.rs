@@ -30,20 +30,26 @@ pub struct Sources {
     by_pid: HashMap<u32, Vec<SourceId>>,
     sources: Vec<(u32, String)>,
     /// Of the latest event, and so most likely of the next.
-    latest: Option<SourceId>,
+    latest: usize,
     refused: u64,
 }
 
 impl Sources {
     /// `None` beyond the limit.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, source: Source<'_>) -> Option<SourceId> {
-        if (self.latest).is_none_or(|id| self.get(id) != (source.pid, source.runtime)) {
-            self.latest = self.find(source);
+        if let Some((pid, runtime)) = self.sources.get(self.latest)
+            && *pid == source.pid
+            && is_same(runtime, source.runtime)
+        {
+            return Some(SourceId(self.latest as u32));
         }
-        self.latest
+        let id = self.find(source)?;
+        self.latest = id.index();
+        Some(id)
     }
 
+    #[inline(never)]
     fn find(&mut self, source: Source<'_>) -> Option<SourceId> {
         let mut in_process = self.by_pid.get(&source.pid).into_iter().flatten();
         let known = in_process.find(|&&id| self.get(id).1 == source.runtime);
@@ -75,5 +81,16 @@ impl Sources {
 
     pub fn excess(&self) -> (Limit, u64) {
         (limits::SOURCES, self.refused)
+    }
+}
+
+/// Compares a name as short as a runtime's by its two ends, which takes no call.
+#[inline(always)]
+fn is_same(a: &str, b: &str) -> bool {
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    match a.len() {
+        len if len != b.len() => false,
+        4..=8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+        _ => a == b,
     }
 }

@@ -72,7 +72,7 @@ impl Activity {
             let mut sight = Sight {
                 uses: uses.get(&*owner.runtime).copied().unwrap_or(0),
                 // A lost start would leave its task ready for ever.
-                knows_ready: observes(subject::QUEUE_WAIT) && self.latest_loss_ns.is_none(),
+                knows_ready: observes(subject::QUEUE_WAIT) && !self.has_gaps,
                 picks_names: !filter.names.is_empty(),
             };
             sight.knows_ready &= sight.saw(&TASKS);

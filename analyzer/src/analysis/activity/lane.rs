@@ -64,6 +64,16 @@ pub struct Reading {
     pub ready_ns: u64,
 }
 
+impl Reading {
+    #[inline]
+    pub fn after(self, elapsed_ns: u64, was_ready: bool) -> Self {
+        Self {
+            all_ns: self.all_ns + elapsed_ns,
+            ready_ns: self.ready_ns + if was_ready { elapsed_ns } else { 0 },
+        }
+    }
+}
+
 /// The time for each [`Use`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Accounts([Reading; USES]);
@@ -72,10 +82,8 @@ impl Accounts {
     #[inline]
     fn charge(&mut self, usage: Use, from: Reading, until: Reading) {
         let account = &mut self.0[usage as usize];
-        account.all_ns = account.all_ns.saturating_add(until.all_ns - from.all_ns);
-        account.ready_ns = account
-            .ready_ns
-            .saturating_add(until.ready_ns - from.ready_ns);
+        account.all_ns += until.all_ns - from.all_ns;
+        account.ready_ns += until.ready_ns - from.ready_ns;
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -104,6 +112,8 @@ pub struct Lane {
     pub tid: u32,
     pub worker: RawId,
     stack: Vec<(IntervalId, Use)>,
+    /// That of the top of the stack.
+    usage: Use,
     since: Reading,
     accounts: Accounts,
     /// The accounts as of the runtime's latest work. Shutdown is not charged, as no work follows.
@@ -118,6 +128,7 @@ impl Lane {
             tid,
             worker: None,
             stack: Vec::new(),
+            usage: Use::Nothing,
             since: Reading::default(),
             accounts: Accounts::default(),
             settled: None,
@@ -126,18 +137,25 @@ impl Lane {
 
     #[inline]
     pub fn usage(&self) -> Use {
-        self.stack.last().map_or(Use::Nothing, |&(_, usage)| usage)
+        self.usage
     }
 
-    #[inline]
+    /// Charges it at a moment of the runtime's work.
+    #[inline(always)]
+    pub fn settle(&mut self, now: Reading) {
+        self.accounts.charge(self.usage, self.since, now);
+        self.since = now;
+        self.settled = None;
+    }
+
     pub fn charge(&mut self, now: Reading, latest_work: Reading) {
-        let usage = self.usage();
         if now.all_ns == latest_work.all_ns {
-            self.settled = None;
-        } else if self.since.all_ns <= latest_work.all_ns {
-            (self.settled.insert(self.accounts)).charge(usage, self.since, latest_work);
+            return self.settle(now);
         }
-        self.accounts.charge(usage, self.since, now);
+        if self.since.all_ns <= latest_work.all_ns {
+            (self.settled.insert(self.accounts)).charge(self.usage, self.since, latest_work);
+        }
+        self.accounts.charge(self.usage, self.since, now);
         self.since = now;
     }
 
@@ -149,6 +167,7 @@ impl Lane {
     pub fn push(&mut self, id: IntervalId, usage: Use) {
         if self.stack.len() < DEEPEST {
             self.stack.push((id, usage));
+            self.usage = usage;
         }
     }
 
@@ -164,6 +183,7 @@ impl Lane {
             true => self.stack.truncate(position),
             false => _ = self.stack.remove(position),
         }
+        self.look_at_top();
     }
 
     /// After a gap, nothing that was open is known to be so still. A deep stack is cut back,
@@ -173,5 +193,11 @@ impl Lane {
             self.stack.truncate(1);
         }
         self.stack.iter_mut().for_each(|it| it.1 = Use::Unknown);
+        self.look_at_top();
+    }
+
+    #[inline]
+    fn look_at_top(&mut self) {
+        self.usage = self.stack.last().map_or(Use::Nothing, |&(_, usage)| usage);
     }
 }

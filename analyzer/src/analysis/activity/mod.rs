@@ -8,6 +8,8 @@
 mod crews;
 mod lane;
 
+use std::hint::cold_path;
+
 use foldhash::HashMap;
 use trace_format::Source;
 
@@ -17,7 +19,7 @@ use super::gauges::{Gauge, Gauges};
 use super::intervals::{Interval, IntervalId};
 use super::roster::RawId;
 use crate::model::limits::{Bounded, TABLE_ROWS};
-use crate::model::{Losses, Scope, SourceId, Sources, Threads};
+use crate::model::{Scope, SourceId, Sources, Threads, grown_to};
 use lane::{Lane, Reading};
 
 /// Demand is told apart up to this many tasks: more than a runtime has workers in one process.
@@ -58,25 +60,25 @@ impl Pool {
         let elapsed_ns = self
             .first_ns
             .map_or(0, |_| clock.observed_ns - self.last.observed_ns);
-        Reading {
-            all_ns: self.reading.all_ns + elapsed_ns,
-            ready_ns: self.reading.ready_ns + if self.ready > 0 { elapsed_ns } else { 0 },
-        }
+        self.reading.after(elapsed_ns, self.ready > 0)
     }
 
     /// Extends the time in which the runtime was at work. Its counts may change only after this.
     #[inline(always)]
-    fn mark(&mut self, clock: Clock) {
-        let (reading, demand) = (
-            self.read(clock),
-            (self.executing + self.ready).min(MOST_DEMAND),
-        );
-        if self.demand_ns.len() <= demand {
-            self.demand_ns.resize(demand + 1, 0);
+    fn mark(&mut self, clock: Clock) -> Reading {
+        let elapsed_ns = clock.observed_ns - self.last.observed_ns;
+        let mut reading = self.reading;
+        self.last = clock;
+        if self.first_ns.is_none() {
+            cold_path();
+            self.first_ns = Some(clock.now_ns);
+        } else if elapsed_ns > 0 {
+            reading = reading.after(elapsed_ns, self.ready > 0);
+            let demand = (self.executing + self.ready).min(MOST_DEMAND);
+            *grown_to(&mut self.demand_ns, demand) += elapsed_ns;
         }
-        self.demand_ns[demand] += reading.all_ns - self.reading.all_ns;
-        self.first_ns.get_or_insert(clock.now_ns);
-        (self.last, self.reading) = (clock, reading);
+        self.reading = reading;
+        reading
     }
 }
 
@@ -84,9 +86,9 @@ impl Pool {
 pub struct Activity {
     clock: Clock,
     until_ns: u64,
-    /// The end of the latest gap.
-    blind_until_ns: Option<u64>,
-    latest_loss_ns: Option<u64>,
+    has_gaps: bool,
+    /// The end of the latest gap, or 0.
+    blind_until_ns: u64,
     pools: Vec<Pool>,
     lanes: Vec<Lane>,
     by_thread: Bounded<(SourceId, u32), usize>,
@@ -102,8 +104,8 @@ impl Activity {
                 observed_ns: 0,
             },
             until_ns: scope.until_ns,
-            blind_until_ns: None,
-            latest_loss_ns: None,
+            has_gaps: false,
+            blind_until_ns: 0,
             pools: Vec::new(),
             lanes: Vec::new(),
             by_thread: Bounded::new(TABLE_ROWS),
@@ -114,39 +116,28 @@ impl Activity {
 
     /// Comes before all else that an event causes.
     #[inline]
-    pub fn tick(&mut self, now_ns: u64, losses: &Losses) {
-        if losses.latest_ns() != self.latest_loss_ns {
-            self.interrupt(now_ns, losses.latest_ns());
-        }
-        self.advance(now_ns);
-    }
-
-    #[inline]
-    fn advance(&mut self, now_ns: u64) {
+    pub fn advance(&mut self, now_ns: u64) {
         let clock = &mut self.clock;
         let now_ns = now_ns.min(self.until_ns).max(clock.now_ns);
-        let seen_from_ns = clock.now_ns.max(self.blind_until_ns.unwrap_or(0));
+        let seen_from_ns = clock.now_ns.max(self.blind_until_ns);
         clock.observed_ns += now_ns.saturating_sub(seen_from_ns);
         clock.now_ns = now_ns;
     }
 
     /// A gap lies between now and `loss_ns`: ahead for lost events, and behind for damage.
     #[cold]
-    fn interrupt(&mut self, now_ns: u64, loss_ns: Option<u64>) {
-        self.latest_loss_ns = loss_ns;
-        self.advance(now_ns.min(loss_ns.unwrap_or(now_ns)));
-        self.blind_until_ns = loss_ns.max(Some(now_ns));
+    pub fn interrupt(&mut self, now_ns: u64, loss_ns: Option<u64>) {
+        let loss_ns = loss_ns.unwrap_or(now_ns);
+        self.advance(now_ns.min(loss_ns));
+        (self.has_gaps, self.blind_until_ns) = (true, now_ns.max(loss_ns));
         for lane in 0..self.lanes.len() {
             self.change(lane, false, Lane::doubt);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pool(&mut self, source: SourceId) -> &mut Pool {
-        if self.pools.len() <= source.index() {
-            self.pools.resize_with(source.index() + 1, Pool::default);
-        }
-        &mut self.pools[source.index()]
+        grown_to(&mut self.pools, source.index())
     }
 
     #[inline]
@@ -192,7 +183,7 @@ impl Activity {
         let lane = self.lane(source, tid, worker)?;
         let counted_as = match usage {
             // Its end may be lost in the same gap.
-            _ if self.blind_until_ns > Some(interval.start_ns) => Use::Unknown,
+            _ if self.blind_until_ns > interval.start_ns => Use::Unknown,
             Use::Executing if !interval.is_chosen => Use::ExecutingOther,
             _ => usage,
         };
@@ -216,9 +207,10 @@ impl Activity {
         let pool = &mut self.pools[lane.source.index()];
         let before = lane.usage();
         if is_work || before.is_task() {
-            pool.mark(self.clock);
+            lane.settle(pool.mark(self.clock));
+        } else {
+            lane.charge(pool.read(self.clock), pool.reading);
         }
-        lane.charge(pool.read(self.clock), pool.reading);
         edit(lane);
         let after = lane.usage();
         if after.is_task() && !is_work {
@@ -226,6 +218,12 @@ impl Activity {
         }
         pool.executing =
             pool.executing + usize::from(after.is_task()) - usize::from(before.is_task());
+        if self.gauges.is_some() {
+            self.gauge_uses(before, after);
+        }
+    }
+
+    fn gauge_uses(&mut self, before: Use, after: Use) {
         for (usage, change) in [(before, -1), (after, 1)] {
             match usage {
                 Use::Executing | Use::ExecutingOther => self.gauge(Gauge::Executing, change),

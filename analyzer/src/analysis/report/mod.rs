@@ -94,6 +94,8 @@ pub struct TaskCount {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(into = "&str")]
+// Leaves no padding in an `IntervalId`, which would be copied byte by byte.
+#[repr(u32)]
 pub enum Metric {
     Execution,
     QueueWait,
