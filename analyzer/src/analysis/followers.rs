@@ -7,7 +7,7 @@ use super::activity::{Activity, LaneId, Use};
 use super::file::Place;
 use super::graph::Graph;
 use super::intervals::{Interval, Times};
-use super::nesting::{FrameId, Nesting, Position, Thread};
+use super::nesting::{FrameId, Nesting, Thread};
 use super::report::Metric;
 use super::roster::RawId;
 use super::timeline::Sketch;
@@ -55,22 +55,13 @@ impl Followers {
         branch: &mut Option<BranchId>,
     ) -> Stint {
         let is_drawn = interval.is_chosen && interval.usage != Some(Use::Idle);
-        let mut depth = None;
-        let frame = self.nesting.enter(
-            thread,
-            now_ns,
-            #[inline(always)]
-            |around| {
-                if let (Some(tree), None, true) = (&mut self.tree, *branch, interval.is_chosen) {
-                    *branch = tree.branch(around.branch, thread.pid, *interval);
-                }
-                depth = is_drawn.then_some(around.depth);
-                Position {
-                    branch: branch.or(around.branch),
-                    depth: around.depth.saturating_add(is_drawn.into()),
-                }
-            },
-        );
+        let (frame, position) = self.nesting.enter(thread, now_ns);
+        if let (Some(tree), None, true) = (&mut self.tree, *branch, interval.is_chosen) {
+            *branch = tree.branch(position.branch, *interval);
+        }
+        let depth = is_drawn.then_some(position.depth);
+        position.branch = branch.or(position.branch);
+        position.depth = position.depth.saturating_add(is_drawn.into());
         Stint {
             frame,
             lane: self.activity.enter(interval, thread.tid, worker),

@@ -65,14 +65,9 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    /// `descend` turns the new frame's position into that of the frames inside it.
+    /// Also gives the new frame's position, to be turned into that of the frames inside it.
     #[inline(always)]
-    pub fn enter(
-        &mut self,
-        thread: Thread,
-        now_ns: u64,
-        descend: impl FnOnce(Position) -> Position,
-    ) -> FrameId {
+    pub fn enter(&mut self, thread: Thread, now_ns: u64) -> (FrameId, &mut Position) {
         let id = self.frames.vacant_key();
         let outer = self.innermost.get(&thread).copied();
         // Thread 0 is no single thread, so nothing nests on it.
@@ -84,15 +79,16 @@ impl Nesting {
             self.frames[outer].inner = Some(id);
         }
         let position = outer.map(|outer| self.frames[outer].inside);
-        FrameId(self.frames.insert(Frame {
-            inside: descend(position.unwrap_or_default()),
+        let frame = self.frames.vacant_entry().insert(Frame {
+            inside: position.unwrap_or_default(),
             lent_ns: 0,
             thread,
             outer,
             inner: None,
             innermost_since_ns: now_ns,
             self_ns: 0,
-        }))
+        });
+        (FrameId(id), &mut frame.inside)
     }
 
     /// `borrowed_ns` is the frame's length, if that is no work of the frames around it.

@@ -8,17 +8,17 @@ use anyhow::{Context, Result};
 use super::step::Step;
 use super::tracker::Tracker;
 
-/// Enough to hide the cost of waking a thread, and few enough to stay in a core's cache.
+/// Enough to hide the cost of waking a thread.
 const BATCH_STEPS: usize = 4096;
 
-/// Lets either thread go on for a time slice while the other has no core.
+/// Lets either thread go on for a few milliseconds while the other pauses.
 const BATCHES_AHEAD: usize = 16;
 
 /// Takes steps to the tracker, in batches.
 pub struct Relay {
     batch: Vec<Step>,
     full: SyncSender<Vec<Step>>,
-    /// Batches come back, because new memory would cost a page fault for every few steps.
+    /// Batches come back, because new memory would cost page faults.
     emptied: Receiver<Vec<Step>>,
 }
 

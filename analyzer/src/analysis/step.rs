@@ -16,7 +16,6 @@ pub struct Step {
     pub action: Action,
 }
 
-/// `is_selected` says whether the event passes the filter, should it have no beginning.
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
     /// Only time passes.
@@ -50,6 +49,7 @@ pub enum Action {
     /// Of a task's body or of a span.
     End {
         id: IntervalId,
+        /// Whether it passes the filter, should it have no beginning.
         is_selected: bool,
     },
     Unwind {

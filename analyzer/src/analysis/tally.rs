@@ -93,7 +93,7 @@ impl Tally {
                 *action = Action::Submit {
                     task: body(task),
                     name: name.map(|name| TaskName::new(names.intern(name), names)),
-                }
+                };
             }
             Kind::TaskReady { task, .. } => *action = Action::Ready(body(task)),
             Kind::TaskStart { task, name, worker } => {
@@ -103,7 +103,7 @@ impl Tally {
                     worker,
                     name: name.map(|name| TaskName::new(names.intern(name), names)),
                     is_in_place: scope.has_place(event.source, worker),
-                })
+                });
             }
             Kind::TaskSuspend { task } => *action = Action::Suspend(body(task)),
             Kind::TaskResume { task, worker } => {
@@ -111,13 +111,13 @@ impl Tally {
                     task: body(task),
                     thread,
                     worker,
-                }
+                };
             }
             Kind::TaskEnd { task } => {
                 *action = Action::End {
                     id: body(task),
                     is_selected: scope.has_nameless(event),
-                }
+                };
             }
             Kind::TaskDone { task } => *action = Action::Done(body(task)),
 
@@ -130,27 +130,27 @@ impl Tally {
                     state: names.intern(state),
                     usage: Use::of_state(state),
                     is_chosen: names.is_selected(name) && scope.has_place(event.source, None),
-                }
+                };
             }
             Kind::SpanEnd { span } => {
                 *action = Action::End {
                     id: span_id(span),
                     is_selected: scope.has_nameless(event),
-                }
+                };
             }
             Kind::SpanUnwound { span } => {
                 *action = Action::Unwind {
                     span: span_id(span),
                     is_selected: scope.has_nameless(event),
-                }
+                };
             }
 
             Kind::Dependency { before, after, .. } => {
-                *action = Action::Tie(source, Tie::Tasks { before, after })
+                *action = Action::Tie(source, Tie::Tasks { before, after });
             }
             Kind::Tag { tag, task } => *action = Action::Tie(source, Tie::Tag { tag, task }),
             Kind::TagDependency { before, after } => {
-                *action = Action::Tie(source, Tie::Tags { before, after })
+                *action = Action::Tie(source, Tie::Tags { before, after });
             }
             Kind::TagDone { tag } => *action = Action::Tie(source, Tie::TagDone { tag }),
 
@@ -164,7 +164,7 @@ impl Tally {
                     thief,
                     victim,
                     task,
-                }
+                };
             }
             Kind::CopyEnd { id } => {
                 if let Some(copy) = self.copies.end((source, id), now_ns, self.loss) {

@@ -60,9 +60,11 @@ impl Default for Tree {
 }
 
 impl Tree {
-    pub fn branch(&mut self, parent: Option<BranchId>, pid: u32, it: Interval) -> Option<BranchId> {
+    pub fn branch(&mut self, parent: Option<BranchId>, it: Interval) -> Option<BranchId> {
         let label = (it.id.metric, it.name, it.state);
-        let entry = self.ids.entry((parent, (pid, it.thread.tid), label))?;
+        let entry = self
+            .ids
+            .entry((parent, (it.thread.pid, it.thread.tid), label))?;
         Some(*entry.or_insert_with(|| {
             let (source, tid, sums) = (it.id.source, it.thread.tid, Sums::default());
             self.twigs.push(Twig {

@@ -65,3 +65,42 @@ fn read_chunk(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::io::Seek;
+
+    use trace_format::definition::End;
+    use trace_format::{Kind, Source, Writer};
+
+    use super::*;
+
+    /// Otherwise the events of a live pipe would wait for later ones.
+    #[test]
+    fn a_chunk_is_visited_before_the_rest_is_read() -> Result<()> {
+        let trace = tempfile::NamedTempFile::new()?;
+        let mut writer = Writer::new(trace.reopen()?)?;
+        for time_ns in 0..400_000_u64 {
+            let (source, task) = (Source::default(), time_ns.pow(3) % 1_000_003);
+            let kind = Kind::TaskEnd { task };
+            writer.event(&Event {
+                time_ns,
+                source,
+                kind,
+            })?;
+        }
+        writer.finish(&End {
+            time_ns: 400_000,
+            reason: "exit".into(),
+        })?;
+
+        let (file, mut taken) = (File::open(&trace)?, None);
+        read(&file, &mut Recording::new(trace.path()), |_, _| {
+            taken.get_or_insert_with(|| (&file).stream_position());
+            Ok(())
+        })?;
+        assert!(taken.expect("an event was visited")? < file.metadata()?.len() / 2);
+        Ok(())
+    }
+}

@@ -93,3 +93,18 @@ impl Index<Name> for Names {
         &self.texts[name.0 as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_text_at_the_same_address_is_another_name() {
+        let (mut names, mut text) = (Names::new(&Filter::default()), String::from("gemm"));
+        let lower = names.intern(&text);
+        text.make_ascii_uppercase();
+        let upper = names.intern(&text);
+        assert_eq!([&names[lower], &names[upper]], ["gemm", "GEMM"]);
+        assert_eq!(names.intern("gemm"), lower);
+    }
+}

@@ -94,3 +94,21 @@ fn is_same(a: &str, b: &str) -> bool {
         _ => a == b,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_of_a_runtime_tells_it_apart() {
+        for len in 1..12 {
+            let name = "a".repeat(len);
+            assert!(is_same(&name, &name.clone()) && !is_same(&name, &name[1..]));
+            for place in 0..len {
+                let mut other = name.clone();
+                other.replace_range(place..=place, "b");
+                assert!(!is_same(&name, &other), "{other}");
+            }
+        }
+    }
+}
