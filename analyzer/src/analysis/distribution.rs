@@ -1,5 +1,6 @@
 //! The durations of one kind of interval.
 
+use std::cmp::Reverse;
 use std::hint::cold_path;
 use std::iter::once;
 
@@ -88,8 +89,8 @@ impl Distribution {
         if !self.slowest.get(SLOWEST - 1).is_some_and(is_slower) {
             cold_path();
             self.slowest.truncate(SLOWEST - 1);
-            let place = self.slowest.partition_point(is_slower);
-            self.slowest.insert(place, instance);
+            self.slowest.push(instance);
+            self.slowest.sort_by_key(|it| Reverse(it.duration_ns));
         }
     }
 

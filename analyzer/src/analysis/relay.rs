@@ -9,10 +9,10 @@ use super::step::Step;
 use super::tracker::Tracker;
 
 /// Enough to hide the cost of waking a thread.
-const BATCH_STEPS: usize = 4096;
+const BATCH_STEPS: usize = 8192;
 
 /// Lets either thread go on for a few milliseconds while the other pauses.
-const BATCHES_AHEAD: usize = 16;
+const BATCHES_AHEAD: usize = 8;
 
 /// Takes steps to the tracker, in batches.
 pub struct Relay {
