@@ -33,8 +33,6 @@ mod reader;
 mod text;
 mod writer;
 
-#[doc(hidden)]
-pub use columns::Batch;
 pub use columns::{EventChunk, Events, Malformed};
 pub use definition::Definition;
 pub use event::{Arg, Event, Kind, Source};

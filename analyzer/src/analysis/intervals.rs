@@ -259,7 +259,7 @@ impl Intervals {
     }
 
     #[cold]
-    fn abandon(&mut self, id: IntervalId, reason: Reason, now_ns: u64) {
+    pub fn abandon(&mut self, id: IntervalId, reason: Reason, now_ns: u64) {
         let Some(mut open) = self.open.remove(&id) else {
             return;
         };

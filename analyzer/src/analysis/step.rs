@@ -56,6 +56,7 @@ pub enum Action {
         span: IntervalId,
         is_selected: bool,
     },
+    Abandon(IntervalId),
 
     Tie(SourceId, Tie),
     Steal {

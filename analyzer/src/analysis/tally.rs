@@ -144,6 +144,7 @@ impl Tally {
                     is_selected: scope.has_nameless(event),
                 };
             }
+            Kind::SpanAbandoned { span } => *action = Action::Abandon(span_id(span)),
 
             Kind::Dependency { before, after, .. } => {
                 *action = Action::Tie(source, Tie::Tasks { before, after });

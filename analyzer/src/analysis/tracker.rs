@@ -4,7 +4,7 @@ use super::Options;
 use super::followers::Followers;
 use super::graph::Tie;
 use super::intervals::{Interval, IntervalId, Intervals};
-use super::report::Metric;
+use super::report::{Metric, Reason};
 use super::roster::RawId;
 use super::step::{Action, Start, Step, TaskName};
 use super::tally::{Links, count};
@@ -110,6 +110,7 @@ impl Tracker {
             }),
             Action::End { id, is_selected } => intervals.end(id, now_ns, is_selected),
             Action::Unwind { span, is_selected } => intervals.unwind(span, now_ns, is_selected),
+            Action::Abandon(span) => intervals.abandon(span, Reason::NoEnd, now_ns),
 
             Action::Tie(source, tie) => self.tie(source, tie),
             Action::Steal {

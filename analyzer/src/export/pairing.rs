@@ -138,7 +138,7 @@ impl<'a> Pairing<'a> {
                     self.out.enter(slice)?;
                 }
             }
-            Kind::SpanEnd { span } | Kind::SpanUnwound { span } => {
+            Kind::SpanEnd { span } | Kind::SpanUnwound { span } | Kind::SpanAbandoned { span } => {
                 if let Some((slice, start_ns, local_ns)) = self.spans.remove(&(process, span)) {
                     let is_exact =
                         matches!(event.kind, Kind::SpanEnd { .. }) && !losses.any_since(local_ns);

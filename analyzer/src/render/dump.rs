@@ -170,7 +170,7 @@ impl Dump {
                 entry.set(self.names.intern(name));
                 None
             }
-            Kind::SpanEnd { span } | Kind::SpanUnwound { span } => {
+            Kind::SpanEnd { span } | Kind::SpanUnwound { span } | Kind::SpanAbandoned { span } => {
                 let name = self.open_spans.remove(&(source, span));
                 name.filter(|&name| name != Name::OTHER)
             }
@@ -239,6 +239,7 @@ fn with_fields<R>(kind: Kind<'_>, then: impl FnOnce(&[Field<'_>]) -> R) -> R {
         SpanBegin { span, state }
         SpanEnd { span }
         SpanUnwound { span }
+        SpanAbandoned { span }
         Counter { value }
     }
 }

@@ -10,6 +10,7 @@ mod filters;
 mod findings;
 mod fxt;
 mod graphs;
+mod guards;
 mod html;
 mod latency;
 mod matrices;

@@ -30,12 +30,6 @@ pub struct EventChunk {
 }
 
 impl EventChunk {
-    /// The memory that it holds, in bytes.
-    #[doc(hidden)]
-    pub fn size(&self) -> usize {
-        size_of::<Self>() + self.payload.capacity()
-    }
-
     /// Starts decoding.
     pub fn events(&self) -> Result<Events<'_>, Malformed> {
         let mut rest = &self.payload[..];
@@ -70,7 +64,7 @@ pub struct Events<'c> {
     sources: Vec<Source<'c>>,
     remaining: u64,
     /// Of the latest instant.
-    pub(super) args: Vec<Arg<'c>>,
+    args: Vec<Arg<'c>>,
 }
 
 impl<'c> Events<'c> {
@@ -82,7 +76,7 @@ impl<'c> Events<'c> {
 
     /// Inlined whole, so that the fields stay in registers until they reach their place.
     #[inline(always)]
-    pub(super) fn next_without_args(&mut self) -> Result<Option<Event<'c>>, Malformed> {
+    fn next_without_args(&mut self) -> Result<Option<Event<'c>>, Malformed> {
         let (kind, source, time_ns) = loop {
             if self.remaining == 0 {
                 return Ok(None);

@@ -4,13 +4,11 @@
 //! Like values then lie together and compress well, and a reader passes over the columns that it
 //! does not know. Strings and sources are listed in every chunk that uses them.
 
-mod batch;
 mod decode;
 mod encode;
 mod field;
 mod varint;
 
-pub use batch::Batch;
 pub use decode::{EventChunk, Events, FieldReader};
 pub use encode::{Encoder, FieldWriter};
 
