@@ -24,6 +24,8 @@ pub struct Merger {
     strings: Vec<((u32, u64), ReadString)>,
     /// The thread and the site of each sample of the hits that a condition dropped.
     pub filtered: Vec<(u32, u32)>,
+    /// When the rings last had something.
+    pub active_ns: u64,
     released_ns: u64,
 }
 
@@ -42,6 +44,7 @@ impl Merger {
             records: Vec::new(),
             strings: Vec::new(),
             filtered: Vec::new(),
+            active_ns: start_ns,
             released_ns: start_ns,
         }
     }
@@ -64,6 +67,9 @@ impl Merger {
             if is_complete {
                 *complete_ns = now_ns;
             }
+        }
+        if !self.records.is_empty() {
+            self.active_ns = now_ns;
         }
         self.rings
             .iter()

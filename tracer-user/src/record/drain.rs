@@ -18,6 +18,9 @@ const WORST_BYTES_A_SECOND: f64 = 400e6;
 const SHORTEST_PAUSE: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
+/// After this long with no record the pause is doubled, since waking is all that idling costs.
+const IDLE_AFTER_NS: u64 = 1_000_000_000;
+
 /// A killed tracer loses at most this much.
 const FLUSH_EVERY_NS: u64 = 500_000_000;
 /// A flight recorder's window moves in steps of this length.
@@ -100,13 +103,7 @@ impl Drain {
                 trace.flush(watermark_ns)?;
             }
             trace.publish(watermark_ns);
-            let is_ending = self.dispatch.end.is_some();
-            let pause = if is_ending {
-                SHORTEST_PAUSE
-            } else {
-                self.pause
-            };
-            match self.inbox.recv_timeout(pause) {
+            match self.inbox.recv_timeout(self.next_pause(watermark_ns)) {
                 Ok(message) => self.dispatch.receive(message, &mut trace)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -115,6 +112,16 @@ impl Drain {
         define_clock(&mut trace);
         self.dispatch.finish(end.time_ns, &mut trace)?;
         trace.finish(&end)
+    }
+
+    fn next_pause(&self, now_ns: u64) -> Duration {
+        if self.dispatch.end.is_some() {
+            SHORTEST_PAUSE
+        } else if now_ns > self.merger.active_ns + IDLE_AFTER_NS {
+            LONGEST_PAUSE.min(2 * self.pause)
+        } else {
+            self.pause
+        }
     }
 
     /// Lowers what the rings hold, and returns the time up to which the trace is complete.

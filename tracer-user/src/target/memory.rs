@@ -83,3 +83,25 @@ impl AddressSpace {
         stated.find(|(image, at)| image.binary.contains(*at))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+    use crate::target::BinaryCache;
+
+    #[test]
+    fn a_process_that_has_ended_offers_no_new_address_space() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let process = Process::open(child.id()).unwrap();
+        let images = BinaryCache::default().images(&process).unwrap();
+        assert!(AddressSpace::of_live(&process, &images).is_some());
+        child.wait().unwrap();
+        assert!(AddressSpace::of_live(&process, &images).is_none());
+        assert_eq!(
+            (process.code_size(process.pid), process.command()),
+            (None, Vec::new())
+        );
+    }
+}
