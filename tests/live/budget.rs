@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, Report, eventually, traps};
+use crate::harness::{BOTH_METHODS, BUILD_ORDERS, Report, TRACER, eventually, traps};
 use crate::killed::{assert_right_result, endless};
 use crate::starpu;
 
@@ -88,6 +88,32 @@ fn a_budget_removes_the_hot_glob_match_and_no_other() {
         let text = scene.analyzer(&["report"]).success().stdout;
         assert!(text.contains("Switched off by --max-overhead"), "{text}");
     }
+}
+
+#[test]
+fn what_is_off_stays_off_after_an_exec() {
+    let scene = scene!();
+    scene.shell(BUILD_ORDERS);
+    let run = [
+        TRACER,
+        "run",
+        "--max-overhead",
+        "5",
+        "--span",
+        "work_*",
+        "./orders",
+    ];
+    let mut tracer = scene.spawn(&run);
+    let pid = tracer.await_stdout("ready")["ready ".len()..]
+        .parse()
+        .unwrap();
+    let all = traps(pid);
+    tracer.order("toil 1000000");
+    eventually(|| traps(pid) < all);
+    tracer.tell("exec");
+    tracer.await_stdout("ready");
+    assert!((1..all).contains(&traps(pid)));
+    tracer.finish().success();
 }
 
 #[test]

@@ -174,6 +174,7 @@ fn options_that_cannot_work_together_are_refused() {
     let scene = scene!();
     for (options, status, fix) in [
         (&["--trigger-latency", "5ms"][..], 2, "--flight-recorder"),
+        (&["--flight-recorder", "25h"], 125, "at most 24h"),
         (
             &["--flight-recorder", "1s", "--trigger-latency", "2s"],
             125,

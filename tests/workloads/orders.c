@@ -8,6 +8,7 @@
  *   rest       stops those threads
  *   step MS    sleeps in step()
  *   spawn      starts a thread and a process, and waits for them
+ *   exec       becomes this program anew
  *   crash      dies of SIGSEGV
  */
 
@@ -120,6 +121,8 @@ static void obey(const char *order, long n)
         step(n);
     else if (!strcmp(order, "spawn"))
         spawn();
+    else if (!strcmp(order, "exec"))
+        execl("./orders", "./orders", NULL);
     else if (!strcmp(order, "crash"))
         raise(SIGSEGV);
 }

@@ -11,6 +11,9 @@ use crate::plan::{Origin, Planner};
 use crate::profile::{self, Detail, Probe, Profile};
 use crate::record::{Demand, Destination, FlightPlan, LatencyLimit, OutputPath, Settings, Survey};
 
+/// Even an idle window takes memory for each step of its length.
+const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to record")]
 pub struct Selection {
@@ -160,6 +163,10 @@ impl Recording {
         let Some(keep) = self.flight_recorder else {
             return Ok(Destination::File(output));
         };
+        ensure!(
+            keep <= LONGEST_WINDOW,
+            "--flight-recorder keeps at most 24h: for more, record to a file"
+        );
         ensure!(
             !output.is_stream(),
             "a flight recorder may write several files, so -o cannot be a pipe or a device"

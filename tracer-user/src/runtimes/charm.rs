@@ -1,7 +1,7 @@
 //! Charm++. A message's envelope differs with the network layer and the build's options, so each
 //! of its fields is found in a function that uses it.
 
-use super::{Layout, arg, explore, field, is_field, offset_in, only, returned, unknown};
+use super::{Layout, arg, explore, field, offset_in, only, returned, returned_field, unknown};
 use crate::binary::Binary;
 use crate::expr::{Atom, Expr, Int};
 
@@ -44,14 +44,7 @@ fn pe(binary: &Binary) -> Result<Expr, String> {
     else {
         return Ok(binary.locate("_Cmi_mype")?.load(Int::I32));
     };
-    only(
-        function,
-        explore(binary, function)?
-            .returns
-            .into_iter()
-            .filter(is_field),
-    )
-    .map(|it| it.cast(Int::I32))
+    returned_field(binary, function).map(|it| it.cast(Int::I32))
 }
 
 /// The first arguments with which `function` calls `callee`.

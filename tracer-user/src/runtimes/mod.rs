@@ -131,3 +131,9 @@ fn only<T: PartialEq>(
         .filter(|first| candidates.all(|other| other == *first));
     first.ok_or_else(|| format!("the code of `{function}` does not show the layout"))
 }
+
+/// The one field that `function` returns, whether it is reached through a slot or directly.
+fn returned_field(binary: &Binary, function: &str) -> Result<Expr, String> {
+    let returns = explore(binary, function)?.returns;
+    only(function, returns.into_iter().filter(is_field))
+}

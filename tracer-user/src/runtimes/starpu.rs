@@ -3,8 +3,8 @@
 use iced_x86::{FlowControl, Instruction};
 
 use super::{
-    FoundSite, Layout, arg, entry, explore, field, is_field, offset_in, only, returned, some,
-    unknown,
+    FoundSite, Layout, arg, entry, explore, field, is_field, offset_in, only, returned,
+    returned_field, some, unknown,
 };
 use crate::binary::Binary;
 use crate::binary::x86_64::{self, ArgumentHomes, Body, Machine};
@@ -40,8 +40,8 @@ fn value(binary: &Binary, name: &str) -> Result<Expr, String> {
         "worker_node" => returned(binary, "starpu_worker_get_memory_node", 1),
         "worker_cpu" => returned(binary, "starpu_worker_get_bindid", 1),
 
-        "node_count" => node_value(binary, "starpu_memory_nodes_get_count"),
-        "node_kind" => node_value(binary, "starpu_node_get_kind"),
+        "node_count" => returned_field(binary, "starpu_memory_nodes_get_count"),
+        "node_kind" => returned_field(binary, "starpu_node_get_kind"),
         "node_device" => node_device(binary),
 
         "context_count" => context_count(binary),
@@ -147,17 +147,6 @@ fn worker_id(binary: &Binary) -> Result<Expr, String> {
         .map(of_argument)
         .filter(is_field);
     only(FUNCTION, fields.map(|it| it.cast(Int::I32)))
-}
-
-/// The table of nodes is reached through a slot or directly, as the library was linked.
-fn node_value(binary: &Binary, function: &str) -> Result<Expr, String> {
-    only(
-        function,
-        explore(binary, function)?
-            .returns
-            .into_iter()
-            .filter(is_field),
-    )
 }
 
 /// A node's name is made from two arrays: that of its kind, and the one sought.

@@ -167,10 +167,14 @@ impl Session {
 
     /// The process is new or has run another program, and needs a plan of its own.
     pub fn restart(&mut self, pid: u32) {
+        // What is off stays off for as long as the process lives.
+        let off = self.tracees.get(&pid).map(|it| it.off.clone());
         self.release(pid);
         // If it cannot be opened, it has been killed.
         if let Ok(process) = Process::open(pid) {
-            self.adopt(process);
+            let mut tracee = Tracee::new(process);
+            tracee.off = off.unwrap_or_default();
+            self.tracees.insert(pid, tracee);
         }
     }
 
