@@ -37,6 +37,13 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# The Debian mirror that this machine uses.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands this.
+    apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Label: Debian' | sort -u | head -1 | grep . ||
+        die "this script needs Debian 12, after apt-get update"
+}
+
 # The build stays the user's own. Only the programs that load BPF go through sudo.
 run_live_tests_as_root() {
     if [ "$(id -u)" -ne 0 ]; then

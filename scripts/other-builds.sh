@@ -12,9 +12,7 @@ private_apt() {
 
 update_private_apt() {
     local mirror key='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
-    # shellcheck disable=SC2016 # apt expands this.
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Label: Debian' | sort -u | head -1)
-    [ -n "$mirror" ] || die "this script needs Debian 12, after apt-get update"
+    mirror=$(debian_mirror)
     mkdir -p "$work/apt/lists/partial" "$work/apt/cache"
     printf '%s\n' "deb $key $mirror trixie main" "deb-src $key $mirror bookworm main" >"$work/apt/sources.list"
     private_apt update

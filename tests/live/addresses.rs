@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, Finished, Scene, Start, TRACER};
+use crate::harness::{Finished, Scene, Start, TRACER, attach_methods};
 use crate::targets::{BUILD_CALLS, WORK};
 
 #[test]
@@ -62,7 +62,7 @@ fn what_cannot_be_probed_is_explained_and_not_run() {
 fn one_refused_site_leaves_the_other_nine() {
     scene!("clang").for_each_build(|scene, _| {
         scene.shell("$CC $WORKLOADS/instructions.c -o instructions");
-        for method in BOTH_METHODS {
+        for method in attach_methods() {
             let run = scene.run(&[
                 TRACER,
                 "run",

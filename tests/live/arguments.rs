@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, Scene, Start};
+use crate::harness::{Scene, Start, attach_methods};
 
 const PYTHON: &str = "/usr/bin/python3.11";
 const SDT: &str = "/usr/include/x86_64-linux-gnu/sys/sdt.h";
@@ -51,7 +51,7 @@ fn every_operand_form_and_argument_has_its_exact_value() {
 fn a_semaphore_is_raised_only_while_the_tracer_lives() {
     scene!("clang", SDT).for_each_build(|scene, _| {
         scene.shell("$CC $WORKLOADS/arguments.c -o arguments");
-        for method in BOTH_METHODS {
+        for method in attach_methods() {
             let mut workload = scene.spawn(&["./arguments", "semaphore"]);
             assert_eq!(workload.await_stdout("semaphore"), "semaphore 0");
             let tracer = scene.attach(workload.pid(), &[method, "--usdt=test:guarded"]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, BOTH_STARTS, Start, TRACER};
+use crate::harness::{BOTH_STARTS, PERF, Start, TRACER, attach_methods};
 use crate::spans::build_instructions;
 use crate::targets::{BUILD_CALLS, WORK};
 
@@ -56,7 +56,7 @@ fn a_go_program_survives_and_each_call_is_accounted_for() {
 fn a_strict_seccomp_filter_does_not_kill_the_target() {
     scene!("clang").for_each_build(|scene, _| {
         scene.shell(BUILD_CALLS);
-        for (start, method) in BOTH_STARTS.into_iter().zip(BOTH_METHODS.into_iter().rev()) {
+        for (start, method) in BOTH_STARTS.into_iter().zip([PERF, attach_methods()[0]]) {
             let (truth, report) = scene.trace(
                 start,
                 &[&WORK[..], &[method]].concat(),

@@ -8,6 +8,7 @@ mod harness;
 
 mod addresses;
 mod arguments;
+mod capabilities;
 mod charm;
 mod errors;
 mod findings;
@@ -15,6 +16,7 @@ mod harm;
 mod lifecycle;
 mod openmp;
 mod planner;
+mod platform;
 mod processes;
 mod profiles;
 mod sdk;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::harness::{BOTH_METHODS, Scene, Start, TRACER};
+use crate::harness::{Scene, Start, TRACER, attach_methods};
 use crate::targets::WORK;
 
 const MPIRUN: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --host localhost:2 -n 2 \
@@ -49,7 +49,7 @@ fn several_pids_share_a_trace() {
 fn run_follows_wrappers_and_forks() {
     let scene = scene!();
     build(&scene);
-    for method in BOTH_METHODS {
+    for method in attach_methods() {
         for (command, copies) in [
             (&["env", "A=1", "./calls"][..], 1),
             (&["sh", "-c", "./calls >/dev/null & env ./calls; wait"], 2),

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, Running, Scene, Start, TRACER, eventually};
+use crate::harness::{Running, Scene, Start, TRACER, attach_methods, eventually};
 
 pub const BUILD_CALLS: &str = "$CC $WORKLOADS/calls.c -o calls";
 pub const WORK: [&str; 2] = ["--span", "work"];
@@ -156,7 +156,7 @@ fn a_library_loaded_later_is_probed() {
 fn threads_are_recorded_after_the_main_one_has_left() {
     scene!("clang").for_each_build(|scene, _| {
         scene.shell(BUILD_CALLS);
-        for method in BOTH_METHODS {
+        for method in attach_methods() {
             let options = [&WORK[..], &[method]].concat();
             let (truth, report) =
                 scene.trace(Start::Launched, &options, &["./calls", "main-exits"]);
@@ -169,7 +169,7 @@ fn threads_are_recorded_after_the_main_one_has_left() {
 fn an_attach_outlasts_the_main_thread() {
     let scene = scene!();
     scene.shell(&BUILD_CALLS.replace("$CC", "cc -O2"));
-    for method in BOTH_METHODS {
+    for method in attach_methods() {
         let options = [&WORK[..], &[method]].concat();
         let mut workload = scene.ready(&["./calls", "main-exits"]);
         let tracer = scene.attach(workload.pid(), &options);
@@ -197,7 +197,7 @@ fn an_attach_outlasts_the_main_thread() {
 fn an_untraced_child_is_unharmed_and_keeps_no_probe() {
     scene!("clang").for_each_build(|scene, _| {
         scene.shell(BUILD_CALLS);
-        for method in BOTH_METHODS {
+        for method in attach_methods() {
             let mut workload = scene.ready(&["./calls", "fork"]);
             let tracer = scene.attach(workload.pid(), &[&WORK[..], &[method]].concat());
             workload.nudge();
@@ -218,7 +218,7 @@ fn an_untraced_child_is_unharmed_and_keeps_no_probe() {
 fn new_threads_are_seen_and_a_second_copy_is_not() {
     scene!("clang").for_each_build(|scene, _| {
         scene.shell(BUILD_CALLS);
-        for method in BOTH_METHODS {
+        for method in attach_methods() {
             let workload = scene.ready(&["./calls", "threads"]);
             let tracer = scene.attach(workload.pid(), &[&WORK[..], &[method]].concat());
             scene.run(&["./calls", "threads"]).success();

@@ -6,16 +6,16 @@ use crate::harness::{Scene, TRACER};
 use crate::starpu::{HEADERS, prepare};
 
 /// A tmux server of the test's own, which ends with it.
-struct Terminal<'s>(&'s Scene);
+pub struct Terminal<'s>(pub &'s Scene);
 
 impl Terminal<'_> {
-    fn tmux(&self, command: &str) -> String {
+    pub fn tmux(&self, command: &str) -> String {
         self.0
             .shell(&format!("tmux -u -f /dev/null -S tmux.socket {command}"))
     }
 
     /// Returns the screen once it shows all of `texts`.
-    fn await_screen(&self, texts: &[&str]) -> String {
+    pub fn await_screen(&self, texts: &[&str]) -> String {
         let mut screen = String::new();
         for _ in 0..1200 {
             screen = self.tmux("capture-pane -p");

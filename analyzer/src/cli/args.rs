@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 use indicatif::ProgressBar;
 
+use super::Manual;
 use crate::analysis::GroupBy;
 use crate::export::Target;
 use crate::ingest::Reading;
@@ -57,6 +58,8 @@ pub enum Command {
     /// The text of starpu_fxt_stats, from its flags
     #[command(version, disable_version_flag = true)]
     Stats(StatsArgs),
+    #[command(flatten)]
+    Manual(Manual),
 }
 
 #[derive(Args)]

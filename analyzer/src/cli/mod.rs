@@ -3,6 +3,7 @@
 mod args;
 mod convert;
 mod dump;
+mod manual;
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use trace_format::printable;
 
@@ -22,6 +23,7 @@ use crate::model::{Filter, Recording};
 use crate::render::units::{TIME_UNIT, counted, percent};
 use crate::render::{Topic, csv, html, json, notes, text};
 use args::*;
+pub use manual::Manual;
 
 /// Reports what a task runtime did, from the traces that `tracer` recorded.
 #[derive(Parser)]
@@ -71,6 +73,7 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
         Command::Dump(args) => return dump(args, out),
         Command::Export(args) => return convert::export(args),
         Command::Stats(args) => return convert::stats(args, out),
+        Command::Manual(it) => return it.write(Cli::command(), out),
         Command::Steals(args) => (Topic::Steals, args),
         Command::Copies(args) => (Topic::Copies, args),
         Command::Workers(args) => {

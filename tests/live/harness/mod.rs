@@ -2,6 +2,7 @@
 
 mod builds;
 mod child;
+mod methods;
 mod report;
 
 use std::io::Write;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::child::{Finished, Running};
+pub use self::methods::{MULTI, PERF, attach_methods};
 pub use self::report::{Report, cells};
 
 pub const TRACER: &str = env!("CARGO_BIN_EXE_tracer");
@@ -45,8 +47,6 @@ pub enum Start {
     /// Once the workload has printed `ready`. It then waits for its standard input to close.
     Attached,
 }
-
-pub const BOTH_METHODS: [&str; 2] = ["--attach-method=multi", "--attach-method=perf"];
 
 pub const BOTH_STARTS: [Start; 2] = [Start::Launched, Start::Attached];
 

@@ -8,6 +8,12 @@ use crate::kernel::{self, Kernel, Method};
 
 const SMALLEST_RING: u32 = 4096;
 
+const CAP_DAC_OVERRIDE: u32 = 1;
+const CAP_DAC_READ_SEARCH: u32 = 2;
+const CAP_SYS_PTRACE: u32 = 19;
+const CAP_SYS_ADMIN: u32 = 21;
+const CAP_CHECKPOINT_RESTORE: u32 = 40;
+
 enum Verdict {
     Good(String),
     /// Tracing works, with a limit.
@@ -23,6 +29,10 @@ pub fn execute() -> anyhow::Result<bool> {
         system.release().display(),
         system.machine().display()
     );
+    if !cfg!(target_arch = "x86_64") {
+        let reason = format!("{version}: the tracer needs x86-64; the analyzer runs anywhere");
+        return print(&[("kernel", Verdict::Broken(reason))]);
+    }
     let mut checks = vec![
         ("kernel", Verdict::Good(version)),
         ("lockdown", lockdown()),
@@ -45,15 +55,16 @@ pub fn execute() -> anyhow::Result<bool> {
         ("ptrace", ptrace()),
     ];
     match kernel::check_privilege() {
-        Ok(()) => checks.extend([
-            ("privilege", Verdict::Good("enough".into())),
-            ("probes", probes()),
-        ]),
+        Ok(()) => checks.extend([("privilege", reach()), ("probes", probes())]),
         Err(error) => checks.push(("privilege", Verdict::Broken(error.to_string()))),
     }
+    print(&checks)
+}
 
+/// Returns whether nothing is broken.
+fn print(checks: &[(&str, Verdict)]) -> anyhow::Result<bool> {
     let mut out = std::io::stdout().lock();
-    for (name, verdict) in &checks {
+    for (name, verdict) in checks {
         let (mark, text) = match verdict {
             Verdict::Good(text) => ("ok", text),
             Verdict::Limited(text) => ("note", text),
@@ -87,13 +98,40 @@ fn lockdown() -> Verdict {
     }
 }
 
+/// Yama guards the reading of a process's memory as well as ptrace.
 fn ptrace() -> Verdict {
-    match std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope") {
-        Ok(scope) if scope.trim() == "3" => Verdict::Limited(
-            "kernel.yama.ptrace_scope is 3, so `run` cannot work: use `attach`".into(),
-        ),
-        _ => Verdict::Good("allowed, for `run`".into()),
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let limit = match (scope.trim(), has_any(&[CAP_SYS_PTRACE])) {
+        ("3", _) => "`run` cannot work, and `attach` cannot read a runtime's names and tables",
+        ("2", false) => "`run` and `attach` need root or CAP_SYS_PTRACE",
+        ("1", false) => "`attach` and `top` need root or CAP_SYS_PTRACE",
+        _ => return Verdict::Good("allowed".into()),
+    };
+    Verdict::Limited(format!(
+        "kernel.yama.ptrace_scope is {}, so {limit}",
+        scope.trim()
+    ))
+}
+
+/// What a user who may load probes still cannot trace.
+fn reach() -> Verdict {
+    let mut limits = Vec::new();
+    if !has_any(&[CAP_SYS_PTRACE]) || !has_any(&[CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE]) {
+        limits.push("other users' processes need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
     }
+    if !has_any(&[CAP_CHECKPOINT_RESTORE, CAP_SYS_ADMIN]) {
+        limits.push("binaries that were deleted or replaced need CAP_CHECKPOINT_RESTORE");
+    }
+    if limits.is_empty() {
+        Verdict::Good("enough".into())
+    } else {
+        Verdict::Limited(limits.join("\n"))
+    }
+}
+
+fn has_any(capabilities: &[u32]) -> bool {
+    let status = procfs::process::Process::myself().and_then(|it| it.status());
+    status.is_ok_and(|status| capabilities.iter().any(|it| status.capeff >> it & 1 == 1))
 }
 
 fn probes() -> Verdict {

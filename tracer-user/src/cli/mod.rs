@@ -11,7 +11,8 @@ mod top;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
+use analyzer::cli::Manual;
+use clap::{CommandFactory, Parser};
 
 use crate::terminal;
 
@@ -30,6 +31,8 @@ enum Command {
     List(list::List),
     /// Check that this kernel and this user can trace, and say how to fix what they cannot
     Doctor,
+    #[command(flatten)]
+    Manual(Manual),
 }
 
 /// `run` passes on its command's status, so its own failure has one that commands do not use.
@@ -42,6 +45,10 @@ pub fn main() -> ExitCode {
         Command::Top(it) => (it.execute().map(|()| 0), 1),
         Command::List(it) => (it.execute().map(|()| 0), 1),
         Command::Doctor => (doctor::execute().map(|can_trace| u8::from(!can_trace)), 1),
+        Command::Manual(it) => {
+            let written = it.write(Command::command(), &mut std::io::stdout());
+            (written.map(|()| 0), 1)
+        }
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         // Such as `tracer list | head`. A failure to write the trace has a context around it.

@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
+use anyhow::bail;
 use aya_obj::generated::{bpf_attach_type, bpf_cmd};
 use tracer_abi::Cookie;
 
-use super::{Program, sys};
+use super::{Program, sudo_hint, sys};
 
 /// Closing a link waits out a kernel grace period, which links closed together share.
 const CLOSING_THREADS: usize = 64;
@@ -68,6 +69,15 @@ impl Program {
                 }
                 Err(error) if is_about_an_instruction(&error) => {
                     refused.push((first, in_words(error)));
+                }
+                Err(error)
+                    if method == Method::Perf
+                        && error.kind() == io::ErrorKind::PermissionDenied =>
+                {
+                    bail!(
+                        "probes that are perf events need root or CAP_SYS_ADMIN. Run:\n  {}",
+                        sudo_hint()
+                    )
                 }
                 Err(error) => return Err(error.into()),
             }

@@ -1,21 +1,32 @@
 //! Whether this process may load probes.
+//!
+//! This is only the least that every recording needs. What else a kernel or a target demands is
+//! found by trying, and named where that fails.
 
 use anyhow::bail;
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
+const CAP_PERFMON: u64 = 1 << 38;
+const CAP_BPF: u64 = 1 << 39;
 
-/// Perf-event uprobes, and opening the files that a process has mapped, need this capability.
 pub fn check_privilege() -> anyhow::Result<()> {
-    if procfs::process::Process::myself()?.status()?.capeff & CAP_SYS_ADMIN != 0 {
+    let held = procfs::process::Process::myself()?.status()?.capeff;
+    let lacking: Vec<_> = [(CAP_BPF, "CAP_BPF"), (CAP_PERFMON, "CAP_PERFMON")]
+        .into_iter()
+        .filter_map(|(capability, name)| (held & capability == 0).then_some(name))
+        .collect();
+    // The kernel takes `CAP_SYS_ADMIN` for either.
+    if lacking.is_empty() || held & CAP_SYS_ADMIN != 0 {
         return Ok(());
     }
+    let lacking = lacking.join(" and ");
     if nix::unistd::geteuid().is_root() {
         bail!(
-            "placing probes needs CAP_SYS_ADMIN, which root lacks here: trace from the host, or start the container with --privileged"
+            "placing probes needs {lacking}, which root lacks here: trace from the host, or start the container with --privileged"
         );
     }
     bail!(
-        "placing probes needs root privileges. Run:\n  {}",
+        "placing probes needs root, or {lacking}. Run:\n  {}",
         sudo_hint()
     )
 }

@@ -3,6 +3,9 @@
 //! aya makes the maps. It cannot yet load a program for multi links, so the instructions are
 //! relocated with aya-obj and loaded here.
 
+mod requirements;
+
+use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -41,6 +44,7 @@ pub struct Program {
 
 impl Program {
     pub(super) fn load(ring_size: u32) -> anyhow::Result<(Self, Vec<Ring>, Losses)> {
+        requirements::check()?;
         let cpus = aya::util::online_cpus().map_or(1, |it| it.len());
         let ring_count = cpus.next_power_of_two().clamp(MIN_RINGS, MAX_RINGS) as u32;
         let settings = Settings {
@@ -111,9 +115,10 @@ impl Program {
     /// The kernel ties a loaded program to one way of attaching.
     pub(super) fn fd(&mut self, method: Method) -> anyhow::Result<BorrowedFd<'_>> {
         if !self.loaded.contains_key(&method) {
-            let fd = self.verify(method, &mut []).map_err(|error| {
+            let load = |log: &mut [u8]| verify(&self.instructions, &self.license, method, log);
+            let fd = load(&mut []).map_err(|error| {
                 let mut log = vec![0; VERIFIER_LOG_BYTES];
-                drop(self.verify(method, &mut log));
+                drop(load(&mut log));
                 let log = String::from_utf8_lossy(&log);
                 let mut last: Vec<_> = log.trim_end_matches('\0').lines().rev().take(6).collect();
                 last.reverse();
@@ -126,28 +131,33 @@ impl Program {
         }
         Ok(self.loaded[&method].as_fd())
     }
+}
 
-    fn verify(&self, method: Method, log: &mut [u8]) -> std::io::Result<OwnedFd> {
-        let mut attr = sys::zeroed_bpf_attr();
-        // SAFETY: the union is all zeros, which suits any of its members.
-        let load = unsafe { &mut attr.__bindgen_anon_3 };
-        load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-        load.insns = self.instructions.as_ptr() as u64;
-        load.insn_cnt = self.instructions.len() as u32;
-        load.license = self.license.as_ptr() as u64;
-        for (letter, byte) in load.prog_name.iter_mut().zip(b"task_tracer") {
-            *letter = *byte as _;
-        }
-        if method == Method::Multi {
-            load.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
-        }
-        if !log.is_empty() {
-            (load.log_level, load.log_buf, load.log_size) =
-                (1, log.as_mut_ptr() as u64, log.len() as u32);
-        }
-        // SAFETY: the instructions, the licence and the log outlive the call.
-        unsafe { sys::bpf(bpf_cmd::BPF_PROG_LOAD, &mut attr) }
+fn verify(
+    instructions: &[bpf_insn],
+    license: &CStr,
+    method: Method,
+    log: &mut [u8],
+) -> std::io::Result<OwnedFd> {
+    let mut attr = sys::zeroed_bpf_attr();
+    // SAFETY: the union is all zeros, which suits any of its members.
+    let load = unsafe { &mut attr.__bindgen_anon_3 };
+    load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+    load.insns = instructions.as_ptr() as u64;
+    load.insn_cnt = instructions.len() as u32;
+    load.license = license.as_ptr() as u64;
+    for (letter, byte) in load.prog_name.iter_mut().zip(b"task_tracer") {
+        *letter = *byte as _;
     }
+    if method == Method::Multi {
+        load.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+    }
+    if !log.is_empty() {
+        (load.log_level, load.log_buf, load.log_size) =
+            (1, log.as_mut_ptr() as u64, log.len() as u32);
+    }
+    // SAFETY: the instructions, the licence and the log outlive the call.
+    unsafe { sys::bpf(bpf_cmd::BPF_PROG_LOAD, &mut attr) }
 }
 
 fn relocate(maps: &Ebpf) -> anyhow::Result<(Vec<bpf_insn>, std::ffi::CString)> {

@@ -62,6 +62,12 @@ pub fn resume(tid: u32, how: Resume, signal: i32) {
     drop(request(kind, tid, signal));
 }
 
+#[cfg(not(target_arch = "x86_64"))]
+pub fn syscall(_: u32) -> Option<Syscall> {
+    None
+}
+
+#[cfg(target_arch = "x86_64")]
 pub fn syscall(tid: u32) -> Option<Syscall> {
     let registers =
         nix::sys::ptrace::getregs(nix::unistd::Pid::from_raw(tid.cast_signed())).ok()?;

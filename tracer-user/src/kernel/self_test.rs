@@ -32,16 +32,24 @@ impl HitCosts {
 }
 
 // SAFETY: each function keeps to the C ABI: it returns with the stack and `rbx` as they were.
+#[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 extern "C" fn emulated() {
     std::arch::naked_asm!("push rbx", "pop rbx", "ret")
 }
 
 // SAFETY: as above.
+#[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 extern "C" fn stepped() {
     std::arch::naked_asm!("xor eax, eax", "ret")
 }
+
+/// Elsewhere the tracer only builds, so that it can say why it does not record.
+const FUNCTIONS: Option<[extern "C" fn(); 2]> = cfg_select! {
+    target_arch = "x86_64" => Some([emulated, stepped]),
+    _ => None,
+};
 
 pub fn run(
     program: &mut Program,
@@ -49,7 +57,22 @@ pub fn run(
     method: Method,
     links: &mut Vec<Link>,
 ) -> anyhow::Result<HitCosts> {
-    let functions: [extern "C" fn(); 2] = [emulated, stepped];
+    let costs = probe_self(program, rings, method, links);
+    match method {
+        Method::Multi => {
+            costs.context("multi links need Linux 6.10 or later; use --attach-method perf")
+        }
+        Method::Perf => costs,
+    }
+}
+
+fn probe_self(
+    program: &mut Program,
+    rings: &mut [Ring],
+    method: Method,
+    links: &mut Vec<Link>,
+) -> anyhow::Result<HitCosts> {
+    let functions = FUNCTIONS.context("the self-test is x86-64 code")?;
     let cookie = Cookie {
         site: 0,
         recipe: program.recipe_id(&Recipe::default())?,

@@ -50,6 +50,16 @@ pub fn fork() -> anyhow::Result<Option<u32>> {
     })
 }
 
+/// Empties this thread's capability sets. The ambient one cannot exceed them, so it empties too.
+pub fn drop_capabilities() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    let mut header = [VERSION_3, 0];
+    let sets = [[0u32; 3]; 2];
+    // SAFETY: these are the layouts of a header and of the two halves of the three sets.
+    let result = unsafe { libc::syscall(libc::SYS_capset, &raw mut header, &raw const sets) };
+    Ok(nix::Error::result(result).map(drop)?)
+}
+
 pub(super) fn zeroed_bpf_attr() -> bpf_attr {
     // SAFETY: the union holds only integers, and the kernel wants its unused bytes to be zero.
     unsafe { std::mem::zeroed() }
@@ -82,7 +92,10 @@ pub(super) fn open_uprobe(
     const PERF_FLAG_FD_CLOEXEC: libc::c_ulong = 8;
     const SEMAPHORE_SHIFT: u32 = 32;
 
-    let event_type = std::fs::read_to_string("/sys/bus/event_source/devices/uprobe/type")?;
+    let event_type =
+        std::fs::read_to_string("/sys/bus/event_source/devices/uprobe/type").map_err(|_| {
+            io::Error::other("the kernel lacks CONFIG_UPROBE_EVENTS, or /sys is not mounted")
+        })?;
     // SAFETY: the struct holds only integers.
     let mut attr: perf_event_attr = unsafe { std::mem::zeroed() };
     attr.size = size_of::<perf_event_attr>() as u32;

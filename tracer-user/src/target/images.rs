@@ -1,5 +1,7 @@
 //! The binaries that a process has mapped.
 
+mod access;
+
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -10,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Process;
 use crate::binary::Binary;
-use crate::kernel::sudo_hint;
+use crate::terminal;
 
 /// A binary, and where one process has it.
 #[derive(Clone)]
@@ -24,9 +26,13 @@ pub struct Image {
     pub load_bias: u64,
 }
 
-/// Opens each file once, however many processes map it. `None` marks one that is no binary.
+/// Opens each file once, however many processes map it.
 #[derive(Default)]
-pub struct BinaryCache(HashMap<FileIdentity, Option<Arc<Binary>>>);
+pub struct BinaryCache {
+    /// `None` marks one that is no binary.
+    files: HashMap<FileIdentity, Option<Arc<Binary>>>,
+    warnings: HashSet<String>,
+}
 
 /// Inode numbers repeat between file systems, and overlayfs shows several as one device.
 #[derive(PartialEq, Eq, Hash)]
@@ -49,16 +55,8 @@ impl BinaryCache {
     /// Each binary once. A process that has exited has none.
     pub fn images(&mut self, process: &Process) -> anyhow::Result<Vec<Image>> {
         let directory = process.directory();
-        let mappings = match code_mappings(&directory) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                bail!(
-                    "only root can look into process {}. Run:\n  {}",
-                    process.pid,
-                    sudo_hint()
-                )
-            }
-            mappings => mappings.unwrap_or_default(),
-        };
+        access::check(process.pid, &directory)?;
+        let mappings = code_mappings(&directory).unwrap_or_default();
         let mut images: Vec<Image> = Vec::new();
         for mapping in mappings {
             let opened = self.binary(&directory, &mapping);
@@ -74,11 +72,26 @@ impl BinaryCache {
                 });
             }
         }
+        if images.is_empty()
+            && let Some(refusal) = access::foreign_program(&directory)
+        {
+            // One such program among others does not end their recording.
+            if self.files.values().all(Option::is_none) {
+                bail!(refusal);
+            }
+            self.warn_once(refusal);
+        }
         Ok(if process.has_exited() {
             Vec::new()
         } else {
             images
         })
+    }
+
+    fn warn_once(&mut self, warning: String) {
+        if self.warnings.insert(warning.clone()) {
+            terminal::warn(warning);
+        }
     }
 
     fn binary(
@@ -87,8 +100,16 @@ impl BinaryCache {
         mapping: &CodeMapping,
     ) -> io::Result<Option<Arc<Binary>>> {
         let root = directory.join("root");
-        let Some((path, metadata)) = mapping.locate(directory, &root) else {
-            return Ok(None);
+        let (path, metadata) = match mapping.locate(directory, &root) {
+            Ok((path, metadata)) if metadata.is_file() => (path, metadata),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.warn_once(format!(
+                    "{} is left out: a file that was deleted or replaced needs root or CAP_CHECKPOINT_RESTORE",
+                    mapping.path.display()
+                ));
+                return Ok(None);
+            }
+            _ => return Ok(None),
         };
         let identity = FileIdentity {
             device: metadata.dev(),
@@ -96,7 +117,7 @@ impl BinaryCache {
             size: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
         };
-        if let Some(known) = self.0.get(&identity) {
+        if let Some(known) = self.files.get(&identity) {
             return Ok(known.clone());
         }
         let file = match File::open(path) {
@@ -109,14 +130,14 @@ impl BinaryCache {
         let binary = Binary::new(file, mapping.path.clone(), root)
             .ok()
             .map(Arc::new);
-        Ok(self.0.entry(identity).or_insert(binary).clone())
+        Ok(self.files.entry(identity).or_insert(binary).clone())
     }
 }
 
 impl CodeMapping {
     /// A path to the very file that is mapped, even if it was deleted, replaced, or lies in another
     /// mount namespace. Without privilege there is only its name, which must prove itself.
-    fn locate(&self, directory: &Path, root: &Path) -> Option<(PathBuf, std::fs::Metadata)> {
+    fn locate(&self, directory: &Path, root: &Path) -> io::Result<(PathBuf, std::fs::Metadata)> {
         let Range { start, end } = self.addresses;
         let direct = directory.join(format!("map_files/{start:x}-{end:x}"));
         let by_name = || {
@@ -124,12 +145,10 @@ impl CodeMapping {
             let metadata = path.metadata().ok().filter(|it| it.ino() == self.inode)?;
             Some((path, metadata))
         };
-        direct
-            .metadata()
-            .ok()
-            .map(|it| (direct, it))
-            .or_else(by_name)
-            .filter(|(_, it)| it.is_file())
+        match direct.metadata() {
+            Ok(metadata) => Ok((direct, metadata)),
+            Err(error) => by_name().ok_or(error),
+        }
     }
 }
 

@@ -26,10 +26,21 @@ impl Gate {
     /// command inherits what the tracer did.
     pub fn fork(program: &OsString, args: &[OsString]) -> anyhow::Result<Self> {
         let (gate, opener) = io::pipe()?;
+        let (mut readiness, unready) = io::pipe()?;
         match sys::fork()? {
-            Some(pid) => Ok(Self { pid, opener }),
+            Some(pid) => {
+                drop(unready);
+                readiness.read_to_end(&mut Vec::new())?;
+                Ok(Self { pid, opener })
+            }
             None => {
-                drop(opener);
+                if let Err(error) = shed_capabilities() {
+                    terminal::say(format_args!(
+                        "error: cannot drop the tracer's capabilities: {error}"
+                    ));
+                    std::process::exit(CANNOT_RUN);
+                }
+                drop((opener, unready));
                 std::process::exit(exec_when_open(gate, Command::new(program).args(args)))
             }
         }
@@ -37,10 +48,20 @@ impl Gate {
 
     pub fn open(mut self) -> anyhow::Result<()> {
         ptrace::seize(self.pid).context(
-            "cannot hold the command while its probes are placed (ptrace); start it yourself and use `tracer attach`",
+            "cannot hold the command while its probes are placed (ptrace); `tracer doctor` may say why, or start it yourself and use `tracer attach`",
         )?;
         Ok(self.opener.write_all(&[1])?)
     }
+}
+
+/// Capabilities that a user gave the tracer are not for the command.
+fn shed_capabilities() -> io::Result<()> {
+    if nix::unistd::geteuid().is_root() {
+        return Ok(());
+    }
+    sys::drop_capabilities()?;
+    // File capabilities closed this process to ptrace. It has nothing to protect any more.
+    Ok(nix::sys::prctl::set_dumpable(true)?)
 }
 
 /// Returns only on failure, with the exit status.

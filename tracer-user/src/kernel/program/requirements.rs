@@ -1,0 +1,48 @@
+//! Tries the smallest programs, so that a kernel which cannot run ours is told what it lacks.
+
+use anyhow::bail;
+use aya_obj::generated::{BPF_ALU64, BPF_CALL, BPF_JMP, bpf_insn};
+
+use super::verify;
+use crate::kernel::Method;
+
+const BPF_MOV: u32 = 0xb0;
+const BPF_EXIT: u32 = 0x90;
+
+/// `bpf_get_attach_cookie`, which is the youngest of the features that the program uses.
+const COOKIE_HELPER: i32 = 174;
+
+pub fn check() -> anyhow::Result<()> {
+    let program = [
+        instruction(BPF_JMP | BPF_CALL, COOKIE_HELPER),
+        instruction(BPF_ALU64 | BPF_MOV, 0),
+        instruction(BPF_JMP | BPF_EXIT, 0),
+    ];
+    let load = |instructions| verify(instructions, c"GPL", Method::Perf, &mut []);
+    if load(&program).is_ok() {
+        return Ok(());
+    }
+    match load(&program[1..]) {
+        Ok(_) => bail!(
+            "this kernel ({}) lacks BPF attach cookies: the tracer needs Linux 5.15 or later",
+            nix::sys::utsname::uname()?.release().display()
+        ),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => bail!(
+            "the kernel forbids BPF here, as it does in a rootless container or under a seccomp filter: trace from the host"
+        ),
+        Err(error) => bail!(
+            "this kernel cannot run BPF on probes ({error}): the tracer needs CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS"
+        ),
+    }
+}
+
+/// One whose registers are both `r0`.
+fn instruction(code: u32, imm: i32) -> bpf_insn {
+    bpf_insn {
+        code: code as u8,
+        _bitfield_align_1: [],
+        _bitfield_1: bpf_insn::new_bitfield_1(0, 0),
+        off: 0,
+        imm,
+    }
+}
