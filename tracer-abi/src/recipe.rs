@@ -3,6 +3,8 @@
 //! The kernel runs it on every hit. The tracer runs the same code to read a runtime's tables at a
 //! late attach, and in tests.
 
+use core::hint::black_box;
+
 /// The values that one probe can read, the pointers followed on the way included.
 pub const MAX_STEPS: usize = 16;
 
@@ -92,14 +94,19 @@ impl Recipe {
 
     #[inline(always)]
     pub fn run(&self, slots: &mut Slots, memory: &mut impl Memory) -> Outcome {
+        // An older verifier, such as Linux 6.1's, follows apart the paths on which it knows different
+        // things of a slot, and 16 slots make too many. It knows nothing of a sum with this.
+        let unknown_zero = black_box(slots[0]).wrapping_sub(slots[0]);
         // A bit for each slot.
-        let mut unreadable = 0u64;
+        let mut unreadable = unknown_zero;
         let mut has_text = false;
         for position in 0..(self.len as usize).min(MAX_STEPS) {
+            // Or the compiler makes two nested loops, which squares the verifier's work.
+            let position = black_box(position) % MAX_STEPS;
             let step = &self.steps[position];
             let target = usize::from(slot::VALUES) + position;
             let (value, is_readable) = step.evaluate(slots, unreadable, memory);
-            slots[target] = value;
+            slots[target] = value.wrapping_add(unknown_zero);
             unreadable |= u64::from(!is_readable) << target;
             if step.flags <= flag::SIGNED {
                 continue;
