@@ -3,12 +3,13 @@
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::bail;
 use aya_obj::generated::{bpf_attach_type, bpf_cmd};
 use tracer_abi::Cookie;
 
+use super::program::requirements;
 use super::{Program, sudo_hint, sys};
 
 /// Closing a link waits out a kernel grace period, which links closed together share.
@@ -84,6 +85,28 @@ impl Program {
         }
         Ok(refused)
     }
+}
+
+/// Asks for a link that cannot be made, which a kernel without multi links does not even understand.
+/// That spares its verifier the real program.
+pub(super) fn has_multi_links() -> bool {
+    requirements::load(&[], Method::Multi).is_ok_and(|program| {
+        let target = Target {
+            program: program.as_fd(),
+            path: c"/",
+            tid: std::process::id(),
+        };
+        let point = Point {
+            file_offset: 0,
+            semaphore_offset: 0,
+            cookie: Cookie { site: 0, recipe: 0 },
+        };
+        target
+            .multi(&[point])
+            .err()
+            .and_then(|it| it.raw_os_error())
+            != Some(libc::EINVAL)
+    })
 }
 
 /// The kernel's internal `ENOTSUPP`, which leaks out of the uprobe code.

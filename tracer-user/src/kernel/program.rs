@@ -3,7 +3,7 @@
 //! aya makes the maps. It cannot yet load a program for multi links, so the instructions are
 //! relocated with aya-obj and loaded here.
 
-mod requirements;
+pub(super) mod requirements;
 
 use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use tracer_abi::{Cookie, Recipe};
 
+use super::links::has_multi_links;
 use super::{Link, Method, Point, Program, Ring};
 use crate::binary::x86_64::Cost;
 
@@ -57,21 +58,10 @@ pub fn run(
     method: Method,
     links: &mut Vec<Link>,
 ) -> anyhow::Result<HitCosts> {
-    let costs = probe_self(program, rings, method, links);
-    match method {
-        Method::Multi => {
-            costs.context("multi links need Linux 6.10 or later; use --attach-method perf")
-        }
-        Method::Perf => costs,
-    }
-}
-
-fn probe_self(
-    program: &mut Program,
-    rings: &mut [Ring],
-    method: Method,
-    links: &mut Vec<Link>,
-) -> anyhow::Result<HitCosts> {
+    ensure!(
+        method == Method::Perf || has_multi_links(),
+        "this kernel has no multi links: use --attach-method perf"
+    );
     let functions = FUNCTIONS.context("the self-test is x86-64 code")?;
     let cookie = Cookie {
         site: 0,

@@ -1,5 +1,8 @@
 //! Tries the smallest programs, so that a kernel which cannot run ours is told what it lacks.
 
+use std::io;
+use std::os::fd::OwnedFd;
+
 use anyhow::bail;
 use aya_obj::generated::{BPF_ALU64, BPF_CALL, BPF_JMP, bpf_insn};
 
@@ -13,27 +16,28 @@ const BPF_EXIT: u32 = 0x90;
 const COOKIE_HELPER: i32 = 174;
 
 pub fn check() -> anyhow::Result<()> {
-    let program = [
-        instruction(BPF_JMP | BPF_CALL, COOKIE_HELPER),
-        instruction(BPF_ALU64 | BPF_MOV, 0),
-        instruction(BPF_JMP | BPF_EXIT, 0),
-    ];
-    let load = |instructions| verify(instructions, c"GPL", Method::Perf, &mut []);
-    if load(&program).is_ok() {
+    let ask_for_cookie = instruction(BPF_JMP | BPF_CALL, COOKIE_HELPER);
+    if load(&[ask_for_cookie], Method::Perf).is_ok() {
         return Ok(());
     }
-    match load(&program[1..]) {
+    match load(&[], Method::Perf) {
         Ok(_) => bail!(
             "this kernel ({}) lacks BPF attach cookies: the tracer needs Linux 5.15 or later",
             nix::sys::utsname::uname()?.release().display()
         ),
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => bail!(
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => bail!(
             "the kernel forbids BPF here, as it does in a rootless container or under a seccomp filter: trace from the host"
         ),
         Err(error) => bail!(
             "this kernel cannot run BPF on probes ({error}): the tracer needs CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS"
         ),
     }
+}
+
+/// Loads a program that runs `body` and returns 0.
+pub fn load(body: &[bpf_insn], method: Method) -> io::Result<OwnedFd> {
+    let end = [BPF_ALU64 | BPF_MOV, BPF_JMP | BPF_EXIT].map(|code| instruction(code, 0));
+    verify(&[body, &end].concat(), c"GPL", method, &mut [])
 }
 
 /// One whose registers are both `r0`.
