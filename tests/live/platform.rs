@@ -1,7 +1,7 @@
 //! What the tracer says of a kernel or a program that it cannot trace.
 
 use crate::harness::{MULTI, Start, TRACER, attach_methods};
-use crate::lifecycle::{TICKS, build_ticks, waiting_ticks};
+use crate::lifecycle::{TICKS, build_ticks};
 
 const BUILD_I386: &str = "as --32 $WORKLOADS/i386.s -o i386.o; ld -m elf_i386 i386.o -o i386";
 const REFUSAL: [&str; 1] = ["i386 is a 32-bit program, and only x86-64"];
@@ -76,12 +76,12 @@ fn a_rootless_container_is_told_to_trace_from_the_host() {
 fn a_kernel_that_is_too_old_is_told_what_it_lacks() {
     let scene = scene!();
     let words = ["lacks BPF attach cookies", "Linux 5.15"];
-    let workload = waiting_ticks(&scene, "0");
+    let workload = scene.spawn(&["cat"]);
     let pid = workload.pid().to_string();
     scene
-        .run(&[TRACER, "attach", "--call=tick", "--pid", &pid])
+        .run(&[TRACER, "attach", "--call=read", "--pid", &pid])
         .failure(1, &words);
-    let run = scene.run(&[TRACER, "run", "--call=tick", "./ticks", "1"]);
+    let run = scene.run(&[TRACER, "run", "--call=write", "echo", "ran"]);
     assert_eq!(run.failure(125, &words).stdout, "");
     let doctor = scene.run(&[TRACER, "doctor"]).failure(1, &[]).stdout;
     assert!(
