@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_METHODS, BUILD_ORDERS, Report, TRACER, eventually, traps};
+use crate::harness::{BUILD_ORDERS, Report, TRACER, attach_methods, eventually, traps};
 use crate::killed::{assert_right_result, endless};
 use crate::starpu;
 
@@ -54,7 +54,7 @@ fn hits_that_a_condition_drops_are_charged_too() {
 #[test]
 fn a_budget_removes_the_hot_glob_match_and_no_other() {
     let scene = scene!();
-    for method in BOTH_METHODS {
+    for method in attach_methods() {
         let mut workload = scene.orders();
         let probes = ["--span", "work_*", "--span", "work_named"];
         let options = [

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use procfs::process::Process;
 
-use crate::harness::{BOTH_METHODS, BUILD_ORDERS, Running, Scene, TRACER, eventually, traps};
+use crate::harness::{BUILD_ORDERS, Running, Scene, TRACER, attach_methods, eventually, traps};
 use crate::starpu;
 
 const PROBES: [&str; 4] = ["--span", "beat", "--usdt", "test:guarded"];
@@ -42,7 +42,7 @@ fn an_attached_tracer_may_be_killed_at_any_moment() {
     let mut workload = scene.orders();
     let pid = workload.pid();
     workload.order("beat");
-    for method in BOTH_METHODS {
+    for method in attach_methods() {
         let options = [&PROBES[..], &[method]].concat();
         let start = Instant::now();
         let tracer = scene.attach(pid, &options);

@@ -2,6 +2,7 @@
 
 mod builds;
 mod child;
+mod methods;
 mod orders;
 mod report;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::child::{Finished, Running};
+pub use self::methods::{MULTI, PERF, attach_methods};
 pub use self::orders::{BUILD_ORDERS, traps};
 pub use self::report::{Report, cells};
 
@@ -47,8 +49,6 @@ pub enum Start {
     /// Once the workload has printed `ready`. It then waits for its standard input to close.
     Attached,
 }
-
-pub const BOTH_METHODS: [&str; 2] = ["--attach-method=multi", "--attach-method=perf"];
 
 pub const BOTH_STARTS: [Start; 2] = [Start::Launched, Start::Attached];
 

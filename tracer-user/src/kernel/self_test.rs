@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use tracer_abi::{Cookie, Recipe};
 
+use super::links::has_multi_links;
 use super::{Link, Method, Point, Program, Ring};
 use crate::binary::x86_64::Cost;
 
@@ -32,16 +33,24 @@ impl HitCosts {
 }
 
 // SAFETY: each function keeps to the C ABI: it returns with the stack and `rbx` as they were.
+#[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 extern "C" fn emulated() {
     std::arch::naked_asm!("push rbx", "pop rbx", "ret")
 }
 
 // SAFETY: as above.
+#[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 extern "C" fn stepped() {
     std::arch::naked_asm!("xor eax, eax", "ret")
 }
+
+/// Elsewhere the tracer only builds, so that it can say why it does not record.
+const FUNCTIONS: Option<[extern "C" fn(); 2]> = cfg_select! {
+    target_arch = "x86_64" => Some([emulated, stepped]),
+    _ => None,
+};
 
 pub fn run(
     program: &mut Program,
@@ -49,7 +58,11 @@ pub fn run(
     method: Method,
     links: &mut Vec<Link>,
 ) -> anyhow::Result<HitCosts> {
-    let functions: [extern "C" fn(); 2] = [emulated, stepped];
+    ensure!(
+        method == Method::Perf || has_multi_links(),
+        "this kernel has no multi links: use --attach-method perf"
+    );
+    let functions = FUNCTIONS.context("the self-test is x86-64 code")?;
     let cookie = Cookie {
         site: 0,
         recipe: program.recipe_id(&Recipe::default())?,
