@@ -10,6 +10,8 @@
 mod binary;
 mod cli;
 mod expr;
+#[doc(hidden)]
+pub mod fuzzing;
 mod kernel;
 mod lower;
 mod plan;

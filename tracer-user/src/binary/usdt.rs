@@ -44,7 +44,7 @@ pub(super) fn read_notes(elf: &Elf<'_>) -> Vec<Note> {
     found
 }
 
-fn parse_note(content: &[u8], base: Option<u64>) -> Option<Note> {
+pub fn parse_note(content: &[u8], base: Option<u64>) -> Option<Note> {
     let (words, text) = content.split_at_checked(24)?;
     let &[address, stated_base, semaphore] = words.as_chunks().0 else {
         return None;
@@ -80,7 +80,7 @@ impl Binary {
 
 type Locate<'a> = &'a dyn Fn(&str) -> Result<Expr, String>;
 
-fn parse_argument(operand: &str, locate: Locate<'_>) -> Result<Argument, String> {
+pub fn parse_argument(operand: &str, locate: Locate<'_>) -> Result<Argument, String> {
     let has_size = |(size, _): &(&str, &str)| size.trim_matches(['-', 'f']).parse::<u8>().is_ok();
     let (size, place) = operand
         .split_once('@')

@@ -163,7 +163,12 @@ impl Profile {
         };
         let text =
             read().with_context(|| format!("cannot read the profile {name} as UTF-8 text"))?;
-        file::parse(name, text.strip_prefix('\u{feff}').unwrap_or(&text))
+        Self::parse(name, &text)
+    }
+
+    /// `origin` names the text in errors.
+    pub fn parse(origin: &str, text: &str) -> anyhow::Result<Self> {
+        file::parse(origin, text.strip_prefix('\u{feff}').unwrap_or(text))
     }
 
     pub fn at_detail(mut self, detail: Detail) -> Self {

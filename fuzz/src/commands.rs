@@ -1,0 +1,97 @@
+//! Runs on a file what one of the analyzer's commands would, from reading to output.
+
+use std::io::{self, sink};
+use std::path::{Path, PathBuf};
+
+use analyzer::analysis::diff::Diff;
+use analyzer::analysis::report::Report;
+use analyzer::analysis::{GroupBy, Options, TreeShape, analyze};
+use analyzer::export::{Target, export};
+use analyzer::ingest::coreprof::Hints;
+use analyzer::ingest::{self, Reading, Summary};
+use analyzer::model::limits::BRIEF_GRAPH;
+use analyzer::model::{Filter, Scope};
+use analyzer::render::dump::Dump;
+use analyzer::render::{Topic, csv, html, json, stats, text};
+use clap::ValueEnum;
+use indicatif::ProgressBar;
+
+/// The low bits of an input's first byte pick a command, and the high ones are flags.
+const COMMANDS: u8 = 16;
+const FILTERED: u8 = 0x10;
+const GROUPED: u8 = 0x20;
+const NAMED_TWICE: u8 = 0x40;
+
+const TOPICS: [Topic; 6] = [
+    Topic::Latency,
+    Topic::Steals,
+    Topic::Copies,
+    Topic::Workers,
+    Topic::CriticalPath,
+    Topic::Tree,
+];
+
+/// Seeds a corpus with each input under each command.
+pub fn seed_commands(target: &str, inputs: &[Vec<u8>]) {
+    let under = |command| inputs.iter().map(move |it| [&[command], &it[..]].concat());
+    crate::seed(target, (0..COMMANDS).flat_map(under));
+}
+
+/// A file may be refused, but what was analyzed must be shown.
+pub fn run_command(choice: u8, path: &Path, coreprof: Hints) {
+    let is_set = |flag| choice & flag != 0;
+    let paths = vec![PathBuf::from(path); 1 + usize::from(is_set(NAMED_TWICE))];
+    let progress = ProgressBar::hidden();
+    let reading = Reading { progress, coreprof };
+    let filter = match is_set(FILTERED) {
+        true => Filter {
+            from_ns: Some(10),
+            until_ns: Some(50_000),
+            workers: vec![0..=1],
+            ..Filter::default()
+        },
+        false => Filter::default(),
+    };
+    match choice % COMMANDS {
+        command @ 0..7 => {
+            let options = Options {
+                filter,
+                group_by: is_set(GROUPED).then_some(GroupBy::Worker),
+                graph: Some(BRIEF_GRAPH),
+                tree: Some([TreeShape::Merged, TreeShape::ByThread][usize::from(is_set(GROUPED))]),
+                over_time: true,
+                timeline: command == 0,
+            };
+            if let Ok(report) = analyze(&paths, options, &reading) {
+                render(command, &report).unwrap();
+            }
+        }
+        7 => {
+            let mut dump = Dump::new(path, is_set(GROUPED), Scope::default(), 0);
+            _ = ingest::read(path, &reading, |it, _| Ok(dump.event(it, &mut sink())?));
+        }
+        8 => {
+            if let Ok((summary, _)) = Summary::of(path, &reading) {
+                stats::write(&summary, [Some(summary.tasks), None], &mut sink()).unwrap();
+            }
+        }
+        command => {
+            let target = Target::value_variants()[usize::from(command - 9)];
+            let output = path.with_file_name("exported");
+            _ = export(&paths, &filter, &reading, target, &output);
+        }
+    }
+}
+
+fn render(command: u8, report: &Report) -> io::Result<()> {
+    let out = &mut sink();
+    text::report(report, out)?;
+    json::report(report, out)?;
+    let Some(&topic) = TOPICS.get(usize::from(command).wrapping_sub(1)) else {
+        text::diff(&Diff::new(report, report, Some(0.1)), out)?;
+        return html::page(report, out);
+    };
+    text::topic(report, topic, out)?;
+    json::topic(report, topic, out)?;
+    csv::topic(report, topic, out)
+}
