@@ -12,6 +12,14 @@ const FILE_HEADER_LEN: usize = MAGIC.len() + size_of::<u32>();
 /// How much is searched at a time for the next sync marker.
 const SEARCH_WINDOW: usize = 64 << 10;
 
+/// Real events shrink under 300 times. Beyond a first allowance, chunks may expand to this many
+/// times the size of those that were used, so that a small file cannot take long.
+const MOST_EXPANSION: u64 = 1000;
+const FREE_EXPANSION: u64 = 64 << 20;
+
+/// JSON counts this many times, for the memory that it takes once it is parsed.
+const JSON_WEIGHT: u64 = 16;
+
 /// Why a file cannot be read at all.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -56,6 +64,8 @@ pub enum DamageKind {
     Corrupt,
     /// The chunks' sequence numbers jump.
     MissingChunks,
+    /// The chunk would expand out of all proportion to the file, and was not read.
+    Inflated,
 }
 
 impl fmt::Display for Damage {
@@ -65,6 +75,10 @@ impl fmt::Display for Damage {
             DamageKind::CutShort => write!(f, "the file is cut short after byte {offset}"),
             DamageKind::Corrupt => write!(f, "{bytes} bytes are damaged at byte {offset}"),
             DamageKind::MissingChunks => write!(f, "chunks are missing at byte {offset}"),
+            DamageKind::Inflated => write!(
+                f,
+                "{bytes} bytes at byte {offset} expand more than any real trace does"
+            ),
         }
     }
 }
@@ -78,6 +92,10 @@ pub struct Reader<R> {
     next_sequence: Option<u32>,
     /// Whether the end, or its absence, has been reported.
     ended: bool,
+    /// How many bytes may yet be expanded.
+    allowance: u64,
+    /// The lengths of the chunks that had a sound header and nothing else.
+    misled_bytes: u64,
 }
 
 impl<R: Read> Reader<R> {
@@ -109,6 +127,8 @@ impl<R: Read> Reader<R> {
             version,
             next_sequence: Some(0),
             ended: false,
+            allowance: FREE_EXPANSION,
+            misled_bytes: 0,
         })
     }
 
@@ -133,12 +153,24 @@ impl<R: Read> Reader<R> {
                 return Ok(Some(self.damage(DamageKind::MissingChunks, offset)));
             }
 
+            // Damaged chunks add up to the file's size. Headers that each claim what follows them
+            // could add up to its square.
             let len = Header::LEN + header.stored_len.get() as usize;
+            if self.misled_bytes + len as u64 > 2 * (offset + chunk::MAX_PAYLOAD as u64) {
+                return self.resynchronize(false).map(Some);
+            }
             let bytes = self.input.peek(len)?;
             let (is_cut, stored) = (bytes.len() < len, &bytes[Header::LEN..]);
             if is_cut || header.payload_crc != crc32fast::hash(stored) {
+                self.misled_bytes += if is_cut { 0 } else { len as u64 };
                 return self.resynchronize(is_cut).map(Some);
             }
+            let earned = self.allowance.saturating_add(MOST_EXPANSION * len as u64);
+            let Some(allowance) = earned.checked_sub(expansion(&header)) else {
+                self.input.skip(len);
+                return Ok(Some(self.damage(DamageKind::Inflated, offset)));
+            };
+            self.allowance = allowance;
             let item = decode(&mut self.decompressor, &header, stored, offset);
             self.input.skip(len);
             self.next_sequence = Some(sequence.wrapping_add(1));
@@ -196,6 +228,15 @@ impl<R: Read> Iterator for Reader<R> {
     }
 }
 
+fn expansion(header: &Header) -> u64 {
+    let weight = match header.kind.get() {
+        chunk::DEFINITIONS | chunk::END => JSON_WEIGHT,
+        chunk::EVENTS => 1,
+        _ => 0,
+    };
+    weight * u64::from(header.expanded_len.get())
+}
+
 /// Gives `None` for a kind of chunk that a later release added.
 fn decode(
     decompressor: &mut zstd::bulk::Decompressor<'_>,
@@ -240,8 +281,11 @@ impl<R: Read> Lookahead<R> {
     fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
         let held = self.buffer.len() - self.start;
         if held < len {
-            self.buffer.drain(..self.start);
-            self.start = 0;
+            // Moving more than was taken would make small steps through a large buffer quadratic.
+            if self.start >= held {
+                self.buffer.drain(..self.start);
+                self.start = 0;
+            }
             let wanted = (len - held).max(SEARCH_WINDOW) as u64;
             (&mut self.input)
                 .take(wanted)

@@ -123,6 +123,14 @@ fn removed_bytes_and_removed_chunks_are_noticed() {
 }
 
 #[test]
+fn chunks_that_expand_out_of_all_proportion_are_damage() {
+    let blank = |sequence| frame(1, sequence, &vec![b'\n'; 3 << 20]);
+    let end = frame(3, 3, br#"{"time_ns":3,"reason":"exit"}"#);
+    let file = [FILE_HEADER, &blank(0), &blank(1), &blank(2), &end].concat();
+    assert_eq!(read(&file).damage, [DamageKind::Inflated; 2]);
+}
+
+#[test]
 fn what_a_later_release_adds_is_skipped() {
     #[rustfmt::skip]
     let events = [

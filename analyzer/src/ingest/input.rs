@@ -12,10 +12,6 @@ use super::{coreprof, fxt, projections};
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 const HEAD_LEN: u64 = 64;
 
-/// Real traces shrink 5 to 30 times. Beyond a first allowance, far more than that is a bomb.
-const MOST_EXPANSION: u64 = 250;
-const FREE_EXPANSION: u64 = 16 << 20;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     /// Or none that is known, which our own reader then says.
@@ -24,6 +20,30 @@ pub enum Format {
     Projections,
     ProjectionsLog,
     Coreprof,
+}
+
+impl Format {
+    fn of(head: &[u8]) -> Self {
+        if fxt::begins(head) {
+            Self::Fxt
+        } else if coreprof::begins(head) {
+            Self::Coreprof
+        } else {
+            projections::format_of(head).unwrap_or(Self::Own)
+        }
+    }
+
+    /// How many bytes gzip may give freely, and how many more for each that it takes. Real traces
+    /// shrink 5 to 30 times, and far more than that is a bomb.
+    fn most_expansion(self) -> (u64, u64) {
+        match self {
+            // Its chunks are compressed already, and the two expansions multiply.
+            Self::Own => (1 << 20, 20),
+            // A run may have thousands.
+            Self::ProjectionsLog => (1 << 20, 250),
+            _ => (16 << 20, 250),
+        }
+    }
 }
 
 pub struct Input {
@@ -35,34 +55,37 @@ pub struct Input {
 
 impl Input {
     pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<Self> {
-        let (mut head, mut bytes) = peek(progress.wrap_read(File::open(path)?))?;
-        let is_gzipped = head.starts_with(&GZIP_MARK);
-        if is_gzipped {
-            let input = BufReader::new(bytes);
-            (head, bytes) = peek(Gunzip {
-                decoder: MultiGzDecoder::new(Counted { input, taken: 0 }),
-                given: 0,
-            })?;
+        let mut file = progress.wrap_read(File::open(path)?);
+        let head = take_head(&mut file)?;
+        let (is_gzipped, format) = (head.starts_with(&GZIP_MARK), Format::of(&head));
+        let bytes = Cursor::new(head).chain(file);
+        if !is_gzipped {
+            return Ok(Self {
+                format,
+                is_gzipped,
+                bytes: Box::new(bytes),
+            });
         }
-        let format = if fxt::begins(&head) {
-            Format::Fxt
-        } else if coreprof::begins(&head) {
-            Format::Coreprof
-        } else {
-            projections::format_of(&head).unwrap_or(Format::Own)
-        };
-        Ok(Self {
+        let input = BufReader::new(bytes);
+        let mut gunzip = Gunzip {
+            decoder: MultiGzDecoder::new(Counted { input, taken: 0 }),
+            given: 0,
             format,
+        };
+        let head = take_head(&mut gunzip)?;
+        gunzip.format = Format::of(&head);
+        Ok(Self {
+            format: gunzip.format,
             is_gzipped,
-            bytes,
+            bytes: Box::new(Cursor::new(head).chain(gunzip)),
         })
     }
 }
 
-fn peek(mut input: impl Read + 'static) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+fn take_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    input.by_ref().take(HEAD_LEN).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
+    input.take(HEAD_LEN).read_to_end(&mut head)?;
+    Ok(head)
 }
 
 /// Whether an error means that the rest of a gzipped file is cut off or spoiled. What came before
@@ -74,6 +97,7 @@ pub fn is_damage(error: &io::Error) -> bool {
 struct Gunzip<R> {
     decoder: MultiGzDecoder<Counted<R>>,
     given: u64,
+    format: Format,
 }
 
 impl<R: BufRead> Read for Gunzip<R> {
@@ -87,9 +111,10 @@ impl<R: BufRead> Read for Gunzip<R> {
             _ => error,
         })?;
         self.given += len as u64;
-        if self.given > FREE_EXPANSION + MOST_EXPANSION * self.decoder.get_ref().taken {
+        let (free, times) = self.format.most_expansion();
+        if self.given > free + times * self.decoder.get_ref().taken {
             return Err(io::Error::other(format!(
-                "it expands more than {MOST_EXPANSION} times, which no real trace does. \
+                "it expands more than {times} times, which no real trace does. \
                  If you trust it, gunzip it first"
             )));
         }

@@ -307,6 +307,16 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        Self {
+            status: output.status.code().expect(&stderr),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr,
+        }
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 0, "{}", self.stderr);
@@ -338,12 +348,7 @@ pub fn run(files: &[&[u8]], arguments: &str) -> Output {
 }
 
 pub fn run_in(folder: &Path, arguments: &str) -> Output {
-    let output = analyzer(folder, arguments).output().unwrap();
-    Output {
-        status: output.status.code().unwrap(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
+    Output::of(&mut analyzer(folder, arguments))
 }
 
 /// The given keys of each object in a list, as a list of rows.

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use crate::builder::{Trace, assert_has, columns, dumped, gzip, run};
 
 #[derive(Default)]
-struct Fxt(Vec<u8>);
+pub struct Fxt(Vec<u8>);
 
 impl Fxt {
-    fn at(&mut self, time_ns: u64, code: u64, parameters: &[u64]) -> &mut Self {
+    pub fn at(&mut self, time_ns: u64, code: u64, parameters: &[u64]) -> &mut Self {
         let header = [time_ns, 0, code << 8 | (parameters.len() as u64 + 1)];
         (self.0).extend(
             header
@@ -30,7 +30,7 @@ impl Fxt {
         )
     }
 
-    fn bytes(&self) -> Vec<u8> {
+    pub fn bytes(&self) -> Vec<u8> {
         let block = |kind: u64, body: &[u8]| {
             [
                 &(body.len() as u64 + 16).to_le_bytes(),
@@ -201,16 +201,4 @@ fn a_cut_anywhere_is_named() {
             }
         }
     }
-}
-
-#[test]
-fn a_bomb_is_refused() {
-    let mut file = Fxt::default().bytes();
-    let events = file.len() - 16;
-    file[events..events + 12].fill(0x7f);
-    let bomb = [gzip(&file), gzip(&vec![0; 1 << 20]).repeat(100)].concat();
-    assert_has(
-        &run(&[&bomb], "report").stderr,
-        "expands more than 250 times",
-    );
 }

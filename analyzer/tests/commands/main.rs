@@ -1,5 +1,6 @@
 //! Runs the binary on built traces whose answers were worked out on paper.
 
+mod bombs;
 mod builder;
 mod coreprof;
 mod diff;
@@ -13,6 +14,7 @@ mod graphs;
 mod html;
 mod latency;
 mod matrices;
+mod memory;
 mod merging;
 mod outside;
 mod projections;

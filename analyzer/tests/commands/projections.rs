@@ -102,6 +102,13 @@ fn each_fault_is_named() {
             0,
             "the .sts file is cut short",
         ),
+        (&STS.replace('\n', "\r"), &LOGS, 1, "lines end in CR alone"),
+        (
+            STS,
+            &[&LOGS[0].replace('\n', "\r"), LOGS[1]],
+            0,
+            "my run.0.log: its lines end in CR alone",
+        ),
         (&future, &LOGS, 1, "versions 8 to 11 are read"),
     ] {
         let output = run_in(folder(sts, logs).path(), "report .");

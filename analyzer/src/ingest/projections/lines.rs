@@ -1,9 +1,11 @@
-//! Lines of text, whatever ends them, in a buffer that is used again.
+//! Lines of text, ended by LF or CRLF, in a buffer that is used again.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 /// A multicast to every PE of the largest run fits.
 const LONGEST_LINE: u64 = 1 << 20;
+
+const USUAL_LINE: usize = 4 << 10;
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -34,6 +36,9 @@ impl Lines {
             self.is_ended = self.line.ends_with(b"\n");
             if len == 0 {
                 return Ok(None);
+            } else if self.number == 1 && self.line.trim_ascii().contains(&b'\r') {
+                let what = "its lines end in CR alone. Convert them, as with `tr '\\r' '\\n'`";
+                return Err(io::Error::new(ErrorKind::InvalidData, what));
             } else if len as u64 == LONGEST_LINE {
                 let what = format!("line {} is longer than 1 MiB", self.number);
                 return Err(io::Error::new(ErrorKind::InvalidData, what));
@@ -41,6 +46,12 @@ impl Lines {
                 return Ok(Some(trim(&self.line)));
             }
         }
+    }
+
+    /// Gives back the room of a long line, for when many files are open at once.
+    pub fn shrink(&mut self) {
+        self.line.clear();
+        self.line.shrink_to(USUAL_LINE);
     }
 }
 

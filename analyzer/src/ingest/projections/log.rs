@@ -66,8 +66,12 @@ impl Log {
         }
     }
 
-    /// The header's count is wrong after a flush, so only the last record shows a log to be whole.
     pub fn next(&mut self) -> Result<Option<(u64, Record)>, ReadError> {
+        self.read_record().inspect(|_| self.lines.shrink())
+    }
+
+    /// The header's count is wrong after a flush, so only the last record shows a log to be whole.
+    fn read_record(&mut self) -> Result<Option<(u64, Record)>, ReadError> {
         while self.damage.is_none() {
             let line = match self.lines.next() {
                 Ok(Some(line)) if line.starts_with(HEADER) => continue,

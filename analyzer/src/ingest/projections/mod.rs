@@ -100,7 +100,7 @@ fn open_logs(sts: &Path, pes: u32, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)
     let mut logs = Vec::new();
     for pe in 0..pes {
         let paths = ["", ".gz"].map(|it| sts.with_extension(format!("{pe}.log{it}")));
-        let Some(path) = paths.iter().find(|it| it.exists()) else {
+        let Some(path) = paths.iter().find(|it| it.is_file()) else {
             let missing = format!("the log of PE {pe}, {}[.gz], is missing", name(&paths[0]));
             sink.recording.note_damage(missing);
             continue;
