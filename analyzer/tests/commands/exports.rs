@@ -1,6 +1,8 @@
 //! Each export, read back by somebody else's reader where there is one, and otherwise by ours.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -215,6 +217,45 @@ fn filters_choose_what_is_exported() {
         let text = fs::read_to_string(export(&format!("rec {filter}")).path().join("out")).unwrap();
         let ids = Vec::from_iter(text.lines().filter_map(|it| it.strip_prefix("JobId: ")));
         assert_eq!(ids, [expected], "{filter}");
+    }
+}
+
+/// All that was written, in the order of the files' names.
+fn written(path: &Path) -> Vec<u8> {
+    let Ok(entries) = path.read_dir() else {
+        return fs::read(path).unwrap();
+    };
+    let paths = BTreeSet::from_iter(entries.map(|it| it.unwrap().path()));
+    paths.iter().flat_map(|it| written(it)).collect()
+}
+
+#[test]
+fn every_format_takes_time_and_worker_filters() {
+    let mut trace = Trace::starpu();
+    trace.workers(2).job(1, "QQ1", 0, [0, 1000, 2000]);
+    trace.job(2, "ZZ2", 1, [6000, 7000, 8000]);
+    let file = trace.bytes();
+    for (filter, expected) in [
+        ("--pid 42", [true, true]),
+        ("--worker 0", [true, false]),
+        ("--worker 1", [false, true]),
+        ("--until 4us", [true, false]),
+        ("--from 4us", [false, true]),
+    ] {
+        for format in "perfetto paje projections coreprof parquet dot rec".split(' ') {
+            let folder = folder(&[&file]);
+            let arguments = format!("export -o out --to {format} {filter}");
+            assert_eq!(run_in(folder.path(), &arguments).status, 0, "{arguments}");
+            let found = if format == "coreprof" {
+                // It has no names for tasks, but their times tell them apart.
+                let dump = run_in(folder.path(), "dump out --format json").stdout;
+                ["1000", "7000"].map(|it| dump.contains(&format!("\"time_ns\":{it},")))
+            } else {
+                let bytes = written(&folder.path().join("out"));
+                [b"QQ1", b"ZZ2"].map(|name| bytes.windows(3).any(|it| it == name))
+            };
+            assert_eq!(found, expected, "{arguments}");
+        }
     }
 }
 

@@ -1,12 +1,16 @@
 //! Files that are damaged or are no traces, and output that goes nowhere.
 
 use std::net::Shutdown;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use serde_json::json;
+use serde_json::{Value, json};
+use trace_format::Kind;
 
 use crate::builder::{Trace, analyzer, assert_has, columns, folder, run};
+
+const FILE_HEADER_LEN: usize = 12;
 
 #[test]
 fn each_unreadable_file_gives_its_cause_and_a_fix() {
@@ -51,6 +55,66 @@ fn a_cut_file_is_reported_and_fails_only_when_strict() {
     assert_eq!(strict.status, 1);
     assert_has(&strict.stdout, "INCOMPLETE");
     assert_eq!(run(&[&whole], "report --strict").status, 0);
+}
+
+/// A chunk for each of three instants, and where each of those chunks begins and ends.
+fn three_chunks() -> (Vec<u8>, Vec<Range<usize>>) {
+    let mut trace = Trace::bare("n1");
+    for (time_ns, name) in [(1, "a"), (2, "b"), (3, "c")] {
+        trace.at(time_ns, Kind::Instant { name, args: &[] });
+    }
+    let (file, ends) = trace.unsorted();
+    let starts = [FILE_HEADER_LEN].into_iter().chain(ends.clone());
+    (file, starts.zip(ends).map(|(from, to)| from..to).collect())
+}
+
+/// The instants that a strict report still finds in a file which it calls incomplete.
+#[track_caller]
+fn survivors(file: &[u8], damage: &str) -> String {
+    let output = run(&[file], "report --strict --format json");
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!((output.status, &report["complete"]), (1, &json!(false)));
+    assert_has(&output.stderr, damage);
+    assert_has(&report["traces"][0]["damage"].to_string(), damage);
+    let instants = report["instants"].as_array().unwrap().iter();
+    instants.map(|it| it["name"].as_str().unwrap()).collect()
+}
+
+fn names_where(chunks: &[Range<usize>], is_intact: impl Fn(&Range<usize>) -> bool) -> String {
+    let named = chunks.iter().zip("abc".chars());
+    named.filter(|it| is_intact(it.0)).map(|it| it.1).collect()
+}
+
+#[test]
+fn a_cut_at_any_byte_gives_the_chunks_before_it() {
+    let (file, chunks) = three_chunks();
+    for len in 1..FILE_HEADER_LEN {
+        let output = run(&[&file[..len]], "report");
+        assert_has(&output.stderr, "ends inside its header");
+    }
+    for len in FILE_HEADER_LEN..file.len() {
+        assert_eq!(
+            survivors(&file[..len], "cut short after byte"),
+            names_where(&chunks, |it| it.end <= len),
+            "cut at {len}"
+        );
+    }
+}
+
+#[test]
+fn damage_at_any_byte_costs_only_its_chunk() {
+    let (file, chunks) = three_chunks();
+    for at in FILE_HEADER_LEN..file.len() {
+        let mut damaged = file.clone();
+        damaged[at] ^= 0x55;
+        assert_eq!(
+            survivors(&damaged, "bytes are damaged at byte"),
+            names_where(&chunks, |it| !it.contains(&at)),
+            "damaged at {at}"
+        );
+    }
+    let without_b = [&file[..chunks[1].start], &file[chunks[1].end..]].concat();
+    assert_eq!(survivors(&without_b, "chunks are missing"), "ac");
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use trace_format::Kind;
 
-use crate::builder::{Trace, assert_has, columns, run};
+use crate::builder::{Trace, assert_has, columns, folder, run, run_in};
+use crate::outside::tool;
 
 fn times(report: &Value) -> Value {
     columns(&report["latency"], "metric name count total_ns self_ns")
@@ -138,6 +139,13 @@ fn a_task_that_suspends_twice_is_one_task_of_three_segments() {
     let report = trace.report();
     assert_eq!(report["tasks"], 1);
     assert_eq!(times(&report), json!([["execution", "t", 1, 60, 60]]));
+
+    let folder = folder(&[&trace.bytes()]);
+    run_in(folder.path(), "export --to paje -o out");
+    if let Some(dump) = tool(folder.path(), "pj_dump", &["out"]) {
+        let segments = dump.lines().filter(|it| it.ends_with(", t"));
+        assert_eq!(segments.count(), 3, "{dump}");
+    }
 }
 
 #[test]

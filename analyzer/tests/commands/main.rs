@@ -17,6 +17,7 @@ mod matrices;
 mod memory;
 mod merging;
 mod outside;
+mod pairing;
 mod projections;
 mod samples;
 mod text;
