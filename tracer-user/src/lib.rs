@@ -12,6 +12,7 @@ mod cli;
 mod expr;
 #[doc(hidden)]
 pub mod fuzzing;
+#[expect(dead_code, unused_imports, reason = "nothing uses `MappedFile`")]
 mod kernel;
 mod lower;
 mod plan;

@@ -2,34 +2,34 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use object::Object;
 
-use super::{Binary, Elf, build_id, section};
-use crate::kernel::MappedFile;
+use super::{Binary, Content, build_id, limits, section, warn_of_limit};
 
 const DEBUG_DIRECTORY: &str = "usr/lib/debug";
 
-/// Bounds what a MiniDebugInfo section may expand to.
-const MAX_EMBEDDED: usize = 256 << 20;
-
-/// Opens a file without waiting on a pipe that stands in its place.
+/// Never opens a pipe, which would wait, or a device, which might act. The file that is checked is
+/// the one that is opened, whatever becomes of its name meanwhile.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    if !path.metadata()?.is_file() {
+    let open = |path: &Path, flags| OpenOptions::new().read(true).custom_flags(flags).open(path);
+    let held = open(path, libc::O_PATH)?;
+    if !held.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)
+    let same = format!("/proc/self/fd/{}", held.as_raw_fd());
+    // Its owner could hold a lease on it.
+    open(same.as_ref(), libc::O_NONBLOCK)
 }
 
 /// The separate debug file, under the process's root or ours. A stale one is never used.
-pub fn separate(binary: &Binary) -> Option<MappedFile> {
+pub fn separate(binary: &Binary) -> Option<Content> {
     let elf = binary.elf();
     let id = build_id(&elf);
     let link = elf.gnu_debuglink().ok().flatten();
@@ -45,33 +45,34 @@ pub fn separate(binary: &Binary) -> Option<MappedFile> {
         candidates.extend([directory, &directory.join(".debug"), &global].map(|it| it.join(name)));
     }
 
-    let matches = |bytes: &MappedFile| {
-        let Ok(debug) = Elf::parse(&**bytes) else {
-            return false;
-        };
-        debug.symbol_table().is_some()
+    let read_if_matching = |path: &Path| -> Result<_> {
+        let debug = Content::of_file(path.display().to_string(), open_regular(path)?.into())?;
+        let matches = debug.elf().symbol_table().is_some()
             && match &id {
-                Some(_) => build_id(&debug) == id,
-                None => link.is_some_and(|(_, crc)| crc == crc32fast::hash(bytes)),
-            }
+                Some(_) => build_id(&debug.elf()) == id,
+                None => link.map(|(_, crc)| crc) == Some(debug.checksum()?),
+            };
+        Ok(matches.then_some(debug))
     };
     [&*binary.root, Path::new("/")]
         .into_iter()
         .flat_map(|root| candidates.iter().map(|path| root.join(path)))
-        .filter_map(|path| MappedFile::new(&open_regular(&path).ok()?).ok())
-        .find(matches)
+        .find_map(|path| {
+            let read = read_if_matching(&path);
+            read.inspect_err(|it| warn_of_limit(path.display(), it))
+                .ok()?
+        })
 }
 
 /// MiniDebugInfo: a compressed ELF file of function symbols, inside the binary.
-pub fn embedded(elf: &Elf<'_>) -> Option<Vec<u8>> {
-    use io::Read;
-
-    let (_, compressed) = section(elf, ".gnu_debugdata")?;
-    let mut expanded = Vec::new();
-    let reader = lzma_rust2::XzReader::new(compressed, false);
-    reader
-        .take(MAX_EMBEDDED as u64)
-        .read_to_end(&mut expanded)
-        .ok()?;
-    Some(expanded)
+pub fn embedded(binary: &Binary) -> Option<Content> {
+    let (_, compressed) = section(&binary.elf(), ".gnu_debugdata")?;
+    let name = format!("the MiniDebugInfo of {binary}");
+    let expand = || {
+        let (reader, mut bytes) = (lzma_rust2::XzReader::new(compressed, false), Vec::new());
+        (reader.take(limits::EMBEDDED_BYTES.most + 1)).read_to_end(&mut bytes)?;
+        limits::EMBEDDED_BYTES.check(bytes.len() as u64)?;
+        Content::of_bytes(name.clone(), bytes)
+    };
+    expand().inspect_err(|it| warn_of_limit(&name, it)).ok()
 }

@@ -42,6 +42,11 @@ impl Frames {
         self.functions.iter().map(|(range, _)| range.start)
     }
 
+    pub fn starts_from(&self, address: u64) -> impl Iterator<Item = u64> {
+        let first = (self.functions).partition_point(|(range, _)| range.start < address);
+        self.functions[first..].iter().map(|(range, _)| range.start)
+    }
+
     pub fn range(&self, address: u64) -> Option<Range<u64>> {
         self.find(address).map(|(range, _)| range.clone())
     }

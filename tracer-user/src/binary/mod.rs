@@ -3,11 +3,15 @@
 //! An *address* here is the one that the file states. The kernel wants a file offset, and a process
 //! adds its load bias; neither appears in this module under another name.
 
+mod content;
 mod debug_file;
 mod frames;
+mod limits;
 mod names;
 mod relocations;
 mod symbols;
+#[cfg(test)]
+mod tests;
 pub mod usdt;
 pub mod x86_64;
 
@@ -15,27 +19,28 @@ use std::fmt;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use foldhash::HashMap;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, ObjectSection, elf};
 
+use self::content::Content;
 use self::frames::Frames;
 pub use self::names::{Name, Part};
 use self::relocations::Relocations;
 pub use self::symbols::{Symbol, SymbolKind, Symbols};
 use self::x86_64::{Accessor, Branches};
 use crate::expr::{Expr, Int};
-use crate::kernel::MappedFile;
+use crate::terminal;
 
-type Elf<'a> = ElfFile64<'a, LittleEndian>;
+type Elf<'a> = ElfFile64<'a, LittleEndian, &'a Content>;
 
 /// An x86-64 program or library. Each index is built when it is first needed.
 pub struct Binary {
-    file: File,
-    bytes: MappedFile,
+    file: Arc<File>,
+    content: Content,
     /// As the process knows it. The file may since have been replaced.
     path: PathBuf,
     /// The process's root directory, under which its debug files lie.
@@ -65,14 +70,19 @@ struct Segment {
 impl Binary {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let file = debug_file::open_regular(path)?;
-        Self::new(file, path.canonicalize()?, "/".into())
+        Self::read(file, path.canonicalize()?, "/".into())
     }
 
+    /// For a file that a process has mapped. Many of those are no binaries, but one that is passed
+    /// over for its size gets a warning.
     pub fn new(file: File, path: PathBuf, root: PathBuf) -> anyhow::Result<Self> {
-        let bytes = MappedFile::new(&file)?;
-        let elf = Elf::parse(&*bytes)
-            .ok()
-            .context("it is not a 64-bit ELF file")?;
+        Self::read(file, path.clone(), root).inspect_err(|it| warn_of_limit(path.display(), it))
+    }
+
+    fn read(file: File, path: PathBuf, root: PathBuf) -> anyhow::Result<Self> {
+        let file = Arc::new(file);
+        let content = Content::of_file(path.display().to_string(), file.clone())?;
+        let elf = content.elf();
         ensure!(
             elf.architecture() == Architecture::X86_64,
             "it is not x86-64 code"
@@ -85,11 +95,13 @@ impl Binary {
                 .filter(move |it| it.p_type(endian) == kind)
         };
         let segments = headers(elf::PT_LOAD).filter_map(|header| {
-            let size = header.data(endian, &*bytes).ok()?.len() as u64;
+            let (file_offset, size) = header.file_range(endian);
             let start = header.p_vaddr(endian);
-            Some(Segment {
-                addresses: start..start.checked_add(size)?,
-                file_offset: header.p_offset(endian),
+            let end = start.checked_add(size).filter(|it| *it < limits::ADDRESS)?;
+            let is_in_file = content.declares(&(file_offset..file_offset.checked_add(size)?));
+            is_in_file.then(|| Segment {
+                addresses: start..end,
+                file_offset,
                 flags: header.p_flags(endian),
             })
         });
@@ -106,8 +118,8 @@ impl Binary {
         let linkage_tables = [".plt", ".plt.sec", ".plt.got", ".iplt"]
             .into_iter()
             .filter_map(|name| {
-                let (start, bytes) = section(&elf, name)?;
-                Some(start..start.checked_add(bytes.len() as u64)?)
+                let table = elf.section_by_name(name)?;
+                Some(table.address()..table.address().checked_add(table.size())?)
             });
         Ok(Self {
             segments: segments.collect(),
@@ -119,7 +131,7 @@ impl Binary {
             is_program,
             program_tls_size,
             file,
-            bytes,
+            content,
             path,
             root,
             symbols: OnceLock::new(),
@@ -297,11 +309,12 @@ impl Binary {
 
     /// The file's bytes from `address` to the end of its segment.
     pub fn bytes_from(&self, address: u64) -> &[u8] {
-        let (Some(segment), Some(start)) = (self.segment(address), self.file_offset(address))
-        else {
-            return &[];
-        };
-        &self.bytes[start as usize..][..(segment.addresses.end - address) as usize]
+        let bytes = self.segment(address).and_then(|segment| {
+            let Range { start, end } = segment.addresses;
+            let whole = segment.file_offset..segment.file_offset + (end - start);
+            self.content.get(whole)?.get((address - start) as usize..)
+        });
+        bytes.unwrap_or_default()
     }
 
     /// The string at `address`, if no process can have changed it.
@@ -309,7 +322,8 @@ impl Binary {
         self.segment(address)
             .filter(|it| it.flags & elf::PF_W == 0)?;
         let bytes = self.bytes_from(address);
-        Some(&bytes[..memchr::memchr(0, bytes)?])
+        let searched = &bytes[..bytes.len().min(limits::NAME_BYTES + 1)];
+        Some(&bytes[..memchr::memchr(0, searched)?])
     }
 
     /// The address that the pointer at `address` holds once the file is loaded.
@@ -345,7 +359,7 @@ impl Binary {
     }
 
     fn elf(&self) -> Elf<'_> {
-        Elf::parse(&*self.bytes).expect("the headers were parsed when the file was opened")
+        self.content.elf()
     }
 }
 
@@ -355,14 +369,15 @@ impl fmt::Display for Binary {
     }
 }
 
+fn warn_of_limit(file: impl fmt::Display, error: &anyhow::Error) {
+    if error.is::<limits::Exceeded>() {
+        terminal::warn(format_args!("{file} is not read: {error}"));
+    }
+}
+
 fn build_id(elf: &Elf<'_>) -> Option<String> {
-    Some(
-        elf.build_id()
-            .ok()??
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect(),
-    )
+    let id = (elf.build_id().ok()?).filter(|it| it.len() <= limits::BUILD_ID_BYTES)?;
+    Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 fn has_soname(elf: &Elf<'_>) -> bool {
@@ -376,7 +391,7 @@ fn has_soname(elf: &Elf<'_>) -> bool {
         .any(|it| it.d_tag.get(LittleEndian) == elf::DT_SONAME)
 }
 
-/// A section's address and content.
+/// A section's address and content, which is never expanded.
 fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<(u64, &'a [u8])> {
     let section = elf.section_by_name(name)?;
     Some((section.address(), section.data().ok()?))

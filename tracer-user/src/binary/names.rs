@@ -1,6 +1,10 @@
 //! What a linker name says: the function that it belongs to, and which part of it.
 
+use std::fmt::{self, Write};
+
 use cpp_demangle::DemangleOptions;
+
+use super::limits::DEMANGLED_BYTES;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Name<'a> {
@@ -75,19 +79,37 @@ impl<'a> Name<'a> {
     }
 
     fn demangled(&self, options: DemangleOptions) -> String {
-        // Rust's older names are also valid C++ names, so Rust is asked first.
-        if let Ok(rust) = rustc_demangle::try_demangle(self.stem)
-            && self.stem.starts_with('_')
-        {
-            return format!("{rust:#}");
-        }
-        let cpp = self
-            .stem
-            .starts_with("_Z")
-            .then(|| cpp_demangle::Symbol::new(self.stem).ok());
-        cpp.flatten()
-            .and_then(|symbol| symbol.demangle_with_options(&options).ok())
+        self.try_demangle(options)
             .unwrap_or_else(|| self.stem.to_owned())
+    }
+
+    fn try_demangle(&self, options: DemangleOptions) -> Option<String> {
+        if !self.stem.starts_with('_') || self.stem.len() > DEMANGLED_BYTES {
+            return None;
+        }
+        let mut text = Demangled(String::new());
+        // Rust's older names are also valid C++ names, so Rust is asked first.
+        if let Ok(rust) = rustc_demangle::try_demangle(self.stem) {
+            write!(text, "{rust:#}").ok()?;
+        } else if self.stem.starts_with("_Z") {
+            let symbol = cpp_demangle::Symbol::new(self.stem).ok()?;
+            symbol.structured_demangle(&mut text, &options).ok()?;
+        } else {
+            return None;
+        }
+        Some(text.0)
+    }
+}
+
+/// Stops the demangler at the limit.
+struct Demangled(String);
+
+impl Write for Demangled {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        (self.0.len() <= DEMANGLED_BYTES)
+            .then_some(())
+            .ok_or(fmt::Error)
     }
 }
 
@@ -116,5 +138,22 @@ mod tests {
             Name::new("_ZN2ns4workEi").with_parameters(),
             "ns::work(int)"
         );
+    }
+
+    #[test]
+    fn a_name_that_explodes_or_nests_without_end_stays_mangled() {
+        // Each parameter is `p<T, T>` of the one before.
+        let doubling = |count| {
+            let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().take(count);
+            let parameters = String::from_iter(digits.map(|it| format!("S_IS{it}_S{it}_E")));
+            format!("_Z1f1pIiiE{parameters}")
+        };
+        assert_eq!(
+            Name::new(&doubling(1)).with_parameters(),
+            "f(p<int, int>, p<p<int, int>, p<int, int> >)"
+        );
+        for name in [doubling(36), format!("_Z1f{}i", "P".repeat(10_000))] {
+            assert_eq!(Name::new(&name).with_parameters(), name);
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! What the loader will write into a binary's pointers.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
 
-use super::Elf;
+use super::{Elf, symbols};
 
 #[derive(Default)]
 pub struct Relocations {
     /// Slots of the global offset table, and the symbol that each will point to.
-    slots: HashMap<u64, Box<str>>,
+    slots: HashMap<u64, Arc<str>>,
     /// Pointers into the binary itself.
     pointers: HashMap<u64, u64>,
 }
@@ -16,7 +18,8 @@ pub struct Relocations {
 impl Relocations {
     pub(super) fn read(elf: &Elf<'_>) -> Self {
         let mut all = Self::default();
-        let symbols = elf.dynamic_symbol_table();
+        let symbols = (elf.dynamic_symbol_table()).filter(|_| symbols::names_fit(elf, true));
+        let mut names = HashMap::<_, Arc<str>>::default();
         for (address, relocation) in elf.dynamic_relocations().into_iter().flatten() {
             let RelocationFlags::Elf { r_type } = relocation.flags() else {
                 continue;
@@ -35,8 +38,9 @@ impl Relocations {
                         .insert(address, symbol.address().wrapping_add(addend));
                 }
                 (elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT, Some(symbol)) => {
-                    all.slots
-                        .insert(address, symbol.name().unwrap_or_default().into());
+                    let name = names.entry(symbol.index());
+                    let name = name.or_insert_with(|| symbol.name().unwrap_or_default().into());
+                    all.slots.insert(address, name.clone());
                 }
                 _ => {}
             }

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use object::read::elf::ElfSymbol64;
+use object::read::elf::{ElfSymbol64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSymbol, elf};
 
-use super::{Binary, Elf, Name, Part, debug_file};
+use super::{Binary, Content, Elf, Name, Part, debug_file, limits};
+use crate::terminal;
+
+type ElfSymbol<'data, 'file> = ElfSymbol64<'data, 'file, LittleEndian, &'data Content>;
 
 #[derive(Clone, Debug)]
 pub struct Symbol {
@@ -53,26 +56,28 @@ pub struct Symbols {
 impl Symbols {
     pub(super) fn read(binary: &Binary) -> Self {
         let elf = binary.elf();
-        let mut defined: Vec<_> = elf
-            .dynamic_symbols()
-            .filter_map(|it| parse(&it, true))
-            .collect();
+        let has_names = names_fit(&elf, true);
+        let dynamic = || elf.dynamic_symbols().take_while(|_| has_names);
+        let mut defined: Vec<_> = dynamic().filter_map(|it| parse(&it, true)).collect();
         let exported = defined.len();
-        let mut add_table =
-            |elf: &Elf<'_>| defined.extend(elf.symbols().filter_map(|it| parse(&it, false)));
+        let mut add_table = |elf: &Elf<'_>| {
+            if names_fit(elf, false) {
+                defined.extend(elf.symbols().filter_map(|it| parse(&it, false)));
+            }
+        };
         if elf.symbol_table().is_some() {
             add_table(&elf);
-        } else if let Some(file) = debug_file::separate(binary) {
-            Elf::parse(&*file).iter().for_each(add_table);
-        } else if let Some(file) = debug_file::embedded(&elf) {
-            Elf::parse(&*file).iter().for_each(add_table);
+        } else if let Some(file) =
+            debug_file::separate(binary).or_else(|| debug_file::embedded(binary))
+        {
+            add_table(&file.elf());
         }
         let is_stripped = defined.len() == exported;
 
         // The sort is stable, so of two entries for one symbol the exported one is kept.
         defined.sort_by(|a, b| order(a).cmp(&order(b)));
         defined.dedup_by(|a, b| order(a) == order(b));
-        let imports = elf.dynamic_symbols().filter(ObjectSymbol::is_undefined);
+        let imports = dynamic().filter(ObjectSymbol::is_undefined);
         Self {
             cold: defined
                 .iter()
@@ -113,6 +118,14 @@ impl Symbols {
             .find(|it| it.address == address || it.range().contains(&address))
     }
 
+    /// The addresses at which functions begin, from `address` on.
+    pub(super) fn starts_from(&self, address: u64) -> impl Iterator<Item = u64> {
+        self.defined[self.defined.partition_point(|it| it.address < address)..]
+            .chunk_by(|a, b| a.address == b.address)
+            .filter(|aliases| aliases.iter().any(Symbol::is_code))
+            .map(|aliases| aliases[0].address)
+    }
+
     pub fn cold_parts<'a>(&'a self, function: &Symbol) -> impl Iterator<Item = &'a Symbol> {
         let is_its = |rest: &str| rest.starts_with(".cold");
         self.cold.iter().filter(move |it| {
@@ -137,7 +150,32 @@ fn order(symbol: &Symbol) -> (u64, bool, usize, &str) {
     (symbol.address, name.starts_with('_'), name.len(), name)
 }
 
-fn parse(symbol: &ElfSymbol64<'_, '_, LittleEndian>, is_exported: bool) -> Option<Symbol> {
+/// Whether a symbol table's names can be copied in proportion to its size. Warns if not.
+pub(super) fn names_fit(elf: &Elf<'_>, is_dynamic: bool) -> bool {
+    let table = match is_dynamic {
+        true => elf.elf_dynamic_symbol_table(),
+        false => elf.elf_symbol_table(),
+    };
+    let size = |index| {
+        let header = elf.elf_section_table().section(index);
+        header.map_or(0, |it| it.sh_size(LittleEndian))
+    };
+    let stored = size(table.section()).saturating_add(size(table.string_section()));
+    let room = (stored.saturating_mul(limits::NAME_SHARING)).min(limits::ALL_NAME_BYTES);
+    let left = table.iter().skip(1).try_fold(room, |room, symbol| {
+        let name = table.symbol_name(LittleEndian, symbol);
+        room.checked_sub(name.map_or(limits::NAME_BYTES, <[u8]>::len) as u64)
+    });
+    if left.is_none() {
+        terminal::warn(format_args!(
+            "a symbol table of {} is not read: its names are unreadable, or far larger than it is",
+            elf.data().name
+        ));
+    }
+    left.is_some()
+}
+
+fn parse(symbol: &ElfSymbol<'_, '_>, is_exported: bool) -> Option<Symbol> {
     let kind = match symbol.elf_symbol().st_type() {
         elf::STT_FUNC => SymbolKind::Function,
         elf::STT_GNU_IFUNC => SymbolKind::Resolver,

@@ -4,7 +4,7 @@ use object::LittleEndian;
 use object::read::elf::SectionHeader;
 
 use super::x86_64::register_named;
-use super::{Binary, Elf, section};
+use super::{Binary, Elf, limits, section};
 use crate::expr::{Expr, Int};
 
 const NT_STAPSDT: u32 = 3;
@@ -45,6 +45,9 @@ pub(super) fn read_notes(elf: &Elf<'_>) -> Vec<Note> {
 }
 
 pub fn parse_note(content: &[u8], base: Option<u64>) -> Option<Note> {
+    if content.len() > limits::USDT_NOTE_BYTES {
+        return None;
+    }
     let (words, text) = content.split_at_checked(24)?;
     let &[address, stated_base, semaphore] = words.as_chunks().0 else {
         return None;
@@ -66,6 +69,7 @@ pub fn parse_note(content: &[u8], base: Option<u64>) -> Option<Note> {
             .next()?
             .replace(", ", ",")
             .split_whitespace()
+            .take(limits::USDT_OPERANDS)
             .map(str::to_owned)
             .collect(),
     })
@@ -220,6 +224,15 @@ mod tests {
         ] {
             assert_eq!(parse(operand), Ok(value), "{operand}");
         }
+    }
+
+    #[test]
+    fn a_note_has_a_size_and_a_number_of_operands_at_most() {
+        let operands = |count| {
+            let content = format!("{:24}p\0n\0{}\0", "", "4@$1 ".repeat(count));
+            parse_note(content.as_bytes(), None).map(|it| it.operands.len())
+        };
+        assert_eq!([12, 1000, 10_000].map(operands), [Some(12), Some(64), None]);
     }
 
     #[test]

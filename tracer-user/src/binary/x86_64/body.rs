@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::Machine;
-use crate::binary::Binary;
+use crate::binary::{Binary, limits};
 use crate::expr::Condition;
 
 /// How far before an indirect jump the reading of its table is looked for.
@@ -32,6 +32,7 @@ impl Body {
     pub fn decode(binary: &Binary, address: u64) -> Result<Self, String> {
         let range = binary.function_range(address).filter(|it| !it.is_empty());
         let range = range.ok_or("neither a symbol nor unwind data gives the function's size")?;
+        check_size(binary, &range)?;
         let instructions = binary
             .instructions(range.start)
             .take_while(|it| it.ip() < range.end);
@@ -44,7 +45,7 @@ impl Body {
             let target = it.near_branch_target();
             // Some code jumps over a `lock` prefix when the process has one thread.
             let skips_lock = || {
-                body.position(target - 1)
+                body.position(target.wrapping_sub(1))
                     .is_some_and(|at| body.instructions[at].has_lock_prefix())
             };
             !body.range.contains(&target) || body.position(target).is_some() || skips_lock()
@@ -133,4 +134,21 @@ impl Body {
                 .any(|it| it.mnemonic() == Mnemonic::Movsxd && it.memory_index_scale() == 4);
         is_untracked || has_table_of_addresses || has_table_of_offsets
     }
+}
+
+fn check_size(binary: &Binary, range: &Range<u64>) -> Result<(), String> {
+    use limits::{FUNCTION_BYTES, INNER_FUNCTIONS};
+
+    if range.end - range.start > FUNCTION_BYTES {
+        return Err(format!("the function is over {} MiB", FUNCTION_BYTES >> 20));
+    }
+    let inside = range.start + 1;
+    let first_too_many = [
+        binary.frames().starts_from(inside).nth(INNER_FUNCTIONS),
+        binary.symbols().starts_from(inside).nth(INNER_FUNCTIONS),
+    ];
+    if first_too_many.iter().flatten().any(|it| range.contains(it)) {
+        return Err(format!("over {INNER_FUNCTIONS} functions begin inside it"));
+    }
+    Ok(())
 }
