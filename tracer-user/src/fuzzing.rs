@@ -61,7 +61,11 @@ pub fn binary(path: &Path) {
     let Ok(binary) = Binary::open(path).map(Arc::new) else {
         return;
     };
-    let probes = [span_probe("*"), call_probe("*(str, i32)"), usdt_probe("*:*")];
+    let probes = [
+        span_probe("*"),
+        call_probe("*(str, i32)"),
+        usdt_probe("*:*"),
+    ];
     let profiles = vec![Profile {
         probes: probes.into_iter().flatten().collect(),
         ..Profile::default()
@@ -75,7 +79,10 @@ pub fn binary(path: &Path) {
     }
     // What the runtimes' layouts ask of the functions that they know by name.
     for symbol in binary.symbols().all().iter().take(8) {
-        black_box((binary.accessor(symbol.address), symbol.name().with_parameters()));
+        black_box((
+            binary.accessor(symbol.address),
+            symbol.name().with_parameters(),
+        ));
         black_box(binary.calls_of(&symbol.linker_name));
         if let Ok(body) = Body::decode(&binary, symbol.address) {
             for call in ArgumentHomes::follow(&binary, &body, 0).calls() {
@@ -83,5 +90,9 @@ pub fn binary(path: &Path) {
             }
         }
     }
-    black_box((binary.build_id(), binary.code_address(0), binary.uses_of_string("%")));
+    black_box((
+        binary.build_id(),
+        binary.code_address(0),
+        binary.uses_of_string("%"),
+    ));
 }

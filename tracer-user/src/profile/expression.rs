@@ -16,6 +16,9 @@ use crate::expr::{Atom, Condition, Expr, Int};
 /// Bounds nesting, so that no profile can exhaust the stack.
 const MAX_DEPTH: u32 = 32;
 
+/// A layout's value may repeat its argument, so each of these levels multiplies the size.
+const MAX_LAYOUT_DEPTH: u32 = 3;
+
 /// The most arguments that a probe can name.
 pub const MAX_ARGS: u8 = 16;
 
@@ -50,6 +53,7 @@ pub struct Parser<'t> {
     text: &'t str,
     pub at: usize,
     depth: u32,
+    layout_depth: u32,
 }
 
 impl<'t> Parser<'t> {
@@ -59,6 +63,7 @@ impl<'t> Parser<'t> {
             text,
             at: 0,
             depth: 0,
+            layout_depth: 0,
         };
         let parsed = parse(&mut parser)?;
         parser.skip_space();
@@ -146,9 +151,14 @@ impl<'t> Parser<'t> {
         let name = self.word("a name")?.to_owned();
         let mut args = Vec::new();
         if self.eat("(") {
+            if self.layout_depth == MAX_LAYOUT_DEPTH {
+                return self.fail(format!("`$` values nest at most {MAX_LAYOUT_DEPTH} deep"));
+            }
+            self.layout_depth += 1;
             while args.is_empty() || self.eat(",") {
                 args.push(self.value()?.0);
             }
+            self.layout_depth -= 1;
             self.expect(")")?;
         }
         Ok(Atom::Layout(name, args).into())

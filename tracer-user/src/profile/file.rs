@@ -16,6 +16,15 @@ use crate::expr::{Atom, Expr};
 use crate::runtimes;
 
 const VERSION: &str = "1";
+
+/// The planner's work grows with each of these, for every function that a probe matches.
+const MAX_PROBES: usize = 4096;
+const MAX_ITEMS: usize = 64;
+const MAX_STRING_BYTES: usize = 4096;
+
+/// The analyzer reads no runtime with a longer name.
+const MAX_NAME_BYTES: usize = 256;
+
 const PROFILE_KEYS: [&str; 8] = [
     "version",
     "name",
@@ -40,9 +49,18 @@ const PROBE_KEYS: [&str; 8] = [
 
 /// `origin` names the file in errors.
 pub fn parse(origin: &str, text: &str) -> anyhow::Result<Profile> {
-    let document = DeTable::parse(text).map_err(|error| Mistake {
-        at: error.span().map_or(0, |span| span.start),
-        message: error.message().to_owned(),
+    let document = DeTable::parse(text).map_err(|error| {
+        let is_lone = |at: &usize| !text[at + 1..].starts_with('\n');
+        match text.find('\r').filter(is_lone) {
+            Some(at) => Mistake {
+                at,
+                message: "the lines end in CR alone: save the file with LF or CRLF".to_owned(),
+            },
+            None => Mistake {
+                at: error.span().map_or(0, |span| span.start),
+                message: error.message().to_owned(),
+            },
+        }
     });
     document
         .and_then(|it| {
@@ -79,6 +97,8 @@ fn profile(table: Table<'_>) -> Parsed<Profile> {
     let name = table.require("name", "name = \"my-runtime\"")?;
     if name.string()?.is_empty() {
         return name.fail("the name is empty");
+    } else if name.string()?.len() > MAX_NAME_BYTES {
+        return name.fail(format!("the name has at most {MAX_NAME_BYTES} bytes"));
     }
     let layout = table.get("layout").map(|it| {
         runtimes::layout(it.string()?)
@@ -312,7 +332,15 @@ impl<'a> Table<'a> {
                 .as_array()
                 .map_or_else(|| item.fail("expected a list"), Ok)?,
         };
-        Ok(items.iter().map(Item))
+        let most = if key == "probe" {
+            MAX_PROBES
+        } else {
+            MAX_ITEMS
+        };
+        match items.get(most) {
+            Some(extra) => Item(extra).fail(format!("`{key}` has at most {most} items")),
+            None => Ok(items.iter().map(Item)),
+        }
     }
 
     fn allow_only(self, keys: &[&str]) -> Parsed<()> {
@@ -335,10 +363,13 @@ struct Item<'a>(&'a Spanned<DeValue<'a>>);
 
 impl<'a> Item<'a> {
     fn string(self) -> Parsed<&'a str> {
-        self.0
-            .get_ref()
-            .as_str()
-            .map_or_else(|| self.fail("expected a string in quotes"), Ok)
+        match self.0.get_ref().as_str() {
+            None => self.fail("expected a string in quotes"),
+            Some(text) if text.len() > MAX_STRING_BYTES => {
+                self.fail(format!("a string has at most {MAX_STRING_BYTES} bytes"))
+            }
+            Some(text) => Ok(text),
+        }
     }
 
     fn boolean(self) -> Parsed<bool> {
@@ -378,62 +409,5 @@ impl<'a> Item<'a> {
             at: self.0.span().start,
             message: message.into(),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_built_in_profiles_parse() {
-        assert!(Profile::built_in().all(|it| !it.probes.is_empty()));
-    }
-
-    #[test]
-    fn mistakes_have_a_line_and_a_column() {
-        for (lines, expected) in [
-            (
-                "event = \"task_begin\"",
-                "p:5:9: unknown event: use one of worker,",
-            ),
-            ("event = \"task_ready\"", "p:3:1: `task` is missing"),
-            (
-                "event = \"task_end\"\ntsak = \"arg0\"",
-                "p:6:1: unknown key `tsak`",
-            ),
-            (
-                "event = \"task_end\"\ntask = \"u64[arg0 + x]\"",
-                "p:6:20: unknown name `x`",
-            ),
-            (
-                "event = \"task_end\"\ntask = \"result\"",
-                "p:6:8: `result` needs at = \"exit\"",
-            ),
-            (
-                "event = \"span\"\nname = \"str(arg0)\"",
-                "p:6:9: this would be recorded as it stands",
-            ),
-            (
-                "event = \"span\"\nname = \"é {names.k(0)}\"",
-                "p:6:18: the profile has no table",
-            ),
-            (
-                "event = \"span\"\nusdt = \"a:b\"",
-                "p:3:1: a probe needs exactly one of",
-            ),
-            ("event = span", "p:5:9: "),
-        ] {
-            let text = format!("version = 1\nname = \"x\"\n[[probe]]\nfunction = \"f\"\n{lines}\n");
-            for text in [text.replace('\n', "\r\n"), text] {
-                let error = parse("p", &text).err().unwrap().to_string();
-                assert!(error.starts_with(expected), "{error}");
-            }
-        }
-        let error = parse("p", "version = 2\nnew = true").err().unwrap();
-        assert_eq!(
-            error.to_string(),
-            "p:1:11: this release reads profiles of version 1"
-        );
     }
 }

@@ -6,9 +6,14 @@ mod expression;
 mod file;
 mod pattern;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -154,15 +159,19 @@ impl Profile {
                 Self::built_in_names()
             );
         };
-        if metadata.len() > MAX_FILE_BYTES {
+        // A pipe, as from `<(...)`, will do. To open a device might set it going.
+        if !metadata.is_file() && !metadata.file_type().is_fifo() {
+            bail!("{name} is not a file, so it cannot be a profile");
+        }
+        let mut bytes = Vec::new();
+        File::open(name)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read the profile {name}"))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
             bail!("{name} is over 4 MiB, so it cannot be a profile");
         }
-        let read = || {
-            let file = std::io::Read::take(std::fs::File::open(name)?, MAX_FILE_BYTES);
-            std::io::read_to_string(file)
-        };
-        let text =
-            read().with_context(|| format!("cannot read the profile {name} as UTF-8 text"))?;
+        let text = String::from_utf8(bytes)
+            .with_context(|| format!("cannot read the profile {name} as UTF-8 text"))?;
         Self::parse(name, &text)
     }
 
