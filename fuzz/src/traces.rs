@@ -1,5 +1,7 @@
 //! Makes sound trace files of any bytes, since no mutation survives a checksum.
 
+use std::collections::HashSet;
+use std::mem::discriminant;
 use std::path::PathBuf;
 
 use analyzer::export::{Target, export};
@@ -7,10 +9,10 @@ use analyzer::ingest::Reading;
 use analyzer::model::Filter;
 use indicatif::ProgressBar;
 use trace_format::definition::{Coverage, End, Worker};
-use trace_format::{Arg, Definition, Event, Kind, Source, Writer};
+use trace_format::{Arg, Definition, Event, Item, Kind, Reader, Source, Writer};
 
 /// Has every kind of event and of definition.
-pub const SAMPLE: &[u8] = include_bytes!("../../trace-format/tests/samples/v1.trace");
+const SAMPLE: &[u8] = include_bytes!("../../trace-format/tests/samples/v1.trace");
 
 const FILE_HEADER_LEN: usize = 12;
 const CHUNK_HEADER_LEN: usize = 56;
@@ -66,6 +68,19 @@ pub fn unframed(file: &[u8]) -> Vec<u8> {
         input.extend([DIVIDER; 3]);
     }
     input
+}
+
+/// An input for [`framed`] with the sample's definitions, one of each type.
+pub fn definitions() -> Vec<u8> {
+    let items = Reader::new(SAMPLE).unwrap().flatten();
+    let all = items.flat_map(|item| match item {
+        Item::Definitions(definitions) => definitions,
+        _ => Vec::new(),
+    });
+    let (mut writer, mut types) = (Writer::new(Vec::new()).unwrap(), HashSet::new());
+    all.filter(|it| types.insert(discriminant(it)))
+        .for_each(|it| writer.define(it));
+    unframed(&writer.finish(&End::default()).unwrap())
 }
 
 /// A file with an event for every six bytes, so that each mutation reaches the analyses.

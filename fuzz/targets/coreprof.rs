@@ -17,7 +17,10 @@ fn seed() {
         &[0, 1, 4, 0, 4, 5, 1, 0, 0, 10, 0, 30, 0, 99, 0],
     ];
     let [c, b] = early.map(|words| words.iter().flat_map(|it| it.to_le_bytes()).collect());
-    seed_commands("coreprof", &[last, c, b].map(|it| [vec![GUESS], it].concat()));
+    seed_commands(
+        "coreprof",
+        &[last, c, b].map(|it| [vec![GUESS], it].concat()),
+    );
 }
 
 libfuzzer_sys::fuzz_target!(init: seed(), |input: &[u8]| {

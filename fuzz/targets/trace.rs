@@ -2,14 +2,23 @@
 
 #![no_main]
 
-use tracer_fuzz::traces::{SAMPLE, framed, of_rows, unframed};
+use tracer_fuzz::traces::{definitions, framed, of_rows, unframed};
 use tracer_fuzz::{run_command, scratch, seed_commands};
 
 fn seed() {
     let life = |task: u8| (0..21).flat_map(move |kind| [kind, 5, task % 2, task, task % 2, 1]);
     let rows = Vec::from_iter((0..3).flat_map(life));
-    let forms = [(0, SAMPLE), (1, &unframed(SAMPLE)), (2, &rows)];
-    seed_commands("trace", &forms.map(|(form, it)| [&[form], it].concat()));
+    let file = of_rows(&rows);
+    let forms = [
+        (0, &file),
+        (1, &unframed(&file)),
+        (1, &definitions()),
+        (2, &rows),
+    ];
+    seed_commands(
+        "trace",
+        &forms.map(|(form, it)| [&[form], &it[..]].concat()),
+    );
 }
 
 libfuzzer_sys::fuzz_target!(init: seed(), |input: &[u8]| {
