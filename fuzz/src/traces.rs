@@ -134,8 +134,11 @@ fn number(byte: u8) -> u64 {
 }
 
 fn text(byte: u8) -> &'static str {
-    let words = "function idle fetch wait region init user progress  \x1b[2J</script>\"é\n,=";
-    words.split(' ').cycle().nth(byte.into()).unwrap()
+    let odd = "\x1b[2J</script>\"é\n,=";
+    let words = [
+        "function", "idle", "fetch", "wait", "region", "init", "", odd,
+    ];
+    words[usize::from(byte) % words.len()]
 }
 
 fn event_kind<'a>(kind: u8, [a, b, c]: [u8; 3], args: &'a [Arg<'a>]) -> Kind<'a> {

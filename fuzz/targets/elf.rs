@@ -1,9 +1,21 @@
-//! An ELF file, from its headers to a plan of probes. `scripts/fuzz` compiles the seeds.
+//! An ELF file, from its headers to a plan of probes, or else the name of one symbol.
+//! `scripts/fuzz` compiles the files among the seeds.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let path = tracer_fuzz::scratch().join("program");
-    std::fs::write(&path, input).unwrap();
-    tracer::fuzzing::binary(&path);
+const NAMES: [&str; 4] = [
+    "_ZN2db5TableIJiPKcEE4findIZ4mainEUlvE_EEDTclfp_EERKT_S1_.isra.0.cold",
+    "_ZThn8_NSt6vectorIA3_iSaIS0_EEcvT_IiEEv",
+    "_ZN4pool3run17h0123456789abcdefE.llvm.42",
+    "_RINvNtCs1234_4pool4work3runRShB4_E",
+];
+
+libfuzzer_sys::fuzz_target!(init: tracer_fuzz::seed("elf", NAMES), |input: &[u8]| {
+    if input.starts_with(b"_") {
+        tracer::fuzzing::symbol_name(&String::from_utf8_lossy(input));
+    } else {
+        let path = tracer_fuzz::scratch().join("program");
+        std::fs::write(&path, input).unwrap();
+        tracer::fuzzing::binary(&path);
+    }
 });

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::binary::x86_64::{self, ArgumentHomes, Body};
-use crate::binary::{Binary, usdt};
+use crate::binary::{Binary, Name, usdt};
 use crate::expr::{Atom, Compiler, Expr};
 use crate::plan::Planner;
 use crate::profile::{Probe, Profile, Use, call_probe, span_probe, usdt_probe};
@@ -55,6 +55,11 @@ fn compile(probe: &Probe) {
         });
     }
     black_box((compiler.finish(), probe.describe(), probe.place.to_string()));
+}
+
+pub fn symbol_name(linker_name: &str) {
+    let name = Name::new(linker_name);
+    black_box((name.readable(), name.with_parameters()));
 }
 
 pub fn binary(path: &Path) {

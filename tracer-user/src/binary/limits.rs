@@ -35,6 +35,9 @@ pub const ALL_NAME_BYTES: u64 = 2 << 30;
 /// A mangled name can refer to its own parts, and so double with every few letters.
 pub const DEMANGLED_BYTES: usize = 16 << 10;
 
+/// The places in a C++ name that each double the time to demangle it.
+pub const AMBIGUITIES: usize = 6;
+
 pub const FUNCTION_BYTES: u64 = 16 << 20;
 
 /// How many others may begin inside a function. Each is decoded on its own.

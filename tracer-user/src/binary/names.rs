@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::DemangleOptions;
 
-use super::limits::DEMANGLED_BYTES;
+use super::limits::{AMBIGUITIES, DEMANGLED_BYTES};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Name<'a> {
@@ -91,7 +91,7 @@ impl<'a> Name<'a> {
         // Rust's older names are also valid C++ names, so Rust is asked first.
         if let Ok(rust) = rustc_demangle::try_demangle(self.stem) {
             write!(text, "{rust:#}").ok()?;
-        } else if self.stem.starts_with("_Z") {
+        } else if self.stem.starts_with("_Z") && ambiguities(self.stem) <= AMBIGUITIES {
             let symbol = cpp_demangle::Symbol::new(self.stem).ok()?;
             symbol.structured_demangle(&mut text, &options).ok()?;
         } else {
@@ -99,6 +99,14 @@ impl<'a> Name<'a> {
         }
         Some(text.0)
     }
+}
+
+/// In a conversion operator (`cv`), a template parameter with arguments (`T_I`, `T0_I`, ...) can be
+/// read in two ways. The demangler tries both, so each doubles its time.
+fn ambiguities(mangled: &str) -> usize {
+    let (_, conversion) = mangled.split_once("cv").unwrap_or_default();
+    let has_arguments = |it: &&str| it.trim_start_matches(char::is_numeric).starts_with("_I");
+    conversion.split('T').skip(1).filter(has_arguments).count()
 }
 
 /// Stops the demangler at the limit.
@@ -152,7 +160,15 @@ mod tests {
             Name::new(&doubling(1)).with_parameters(),
             "f(p<int, int>, p<p<int, int>, p<int, int> >)"
         );
-        for name in [doubling(36), format!("_Z1f{}i", "P".repeat(10_000))] {
+        assert_eq!(
+            Name::new("_ZN1acvT_IiEEv").readable(),
+            "a::operator int<int>"
+        );
+        for name in [
+            doubling(36),
+            format!("_Z1f{}i", "P".repeat(10_000)),
+            format!("_Z{}", "cvT_I".repeat(29)),
+        ] {
             assert_eq!(Name::new(&name).with_parameters(), name);
         }
     }
