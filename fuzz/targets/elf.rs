@@ -3,9 +3,10 @@
 
 #![no_main]
 
-const NAMES: [&str; 4] = [
+const NAMES: [&str; 5] = [
     "_ZN2db5TableIJiPKcEE4findIZ4mainEUlvE_EEDTclfp_EERKT_S1_.isra.0.cold",
     "_ZThn8_NSt6vectorIA3_iSaIS0_EEcvT_IiEEv",
+    "_Z1fIXnwdlsrN1aIXcvT_Li1EEEE1b_iEEEvv",
     "_ZN4pool3run17h0123456789abcdefE.llvm.42",
     "_RINvNtCs1234_4pool4work3runRShB4_E",
 ];

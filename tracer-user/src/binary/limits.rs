@@ -36,7 +36,7 @@ pub const ALL_NAME_BYTES: u64 = 2 << 30;
 pub const DEMANGLED_BYTES: usize = 16 << 10;
 
 /// The places in a C++ name that each double the time to demangle it.
-pub const AMBIGUITIES: usize = 6;
+pub const AMBIGUITIES: usize = 16;
 
 pub const FUNCTION_BYTES: u64 = 16 << 20;
 

@@ -101,12 +101,15 @@ impl<'a> Name<'a> {
     }
 }
 
-/// In a conversion operator (`cv`), a template parameter with arguments (`T_I`, `T0_I`, ...) can be
-/// read in two ways. The demangler tries both, so each doubles its time.
+/// The places that the demangler may read twice, and that double its time when they nest: `new` and
+/// `delete` in an expression, and a template parameter with arguments (`T_I`, `T0_I`, ...) in a
+/// conversion operator. The same letters in an identifier count too, which errs on the safe side.
 fn ambiguities(mangled: &str) -> usize {
+    let is_operator = |it: &&[u8]| matches!(*it, b"nw" | b"na" | b"dl" | b"da");
+    let operators = mangled.as_bytes().windows(2).filter(is_operator);
     let (_, conversion) = mangled.split_once("cv").unwrap_or_default();
     let has_arguments = |it: &&str| it.trim_start_matches(char::is_numeric).starts_with("_I");
-    conversion.split('T').skip(1).filter(has_arguments).count()
+    operators.count() + conversion.split('T').skip(1).filter(has_arguments).count()
 }
 
 /// Stops the demangler at the limit.
@@ -168,6 +171,8 @@ mod tests {
             doubling(36),
             format!("_Z1f{}i", "P".repeat(10_000)),
             format!("_Z{}", "cvT_I".repeat(29)),
+            format!("_Z1fIX{}", "nw".repeat(40)),
+            format!("_Z1fIX{}", "dadl".repeat(20)),
         ] {
             assert_eq!(Name::new(&name).with_parameters(), name);
         }
