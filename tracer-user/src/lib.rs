@@ -10,6 +10,9 @@
 mod binary;
 mod cli;
 mod expr;
+#[doc(hidden)]
+pub mod fuzzing;
+#[expect(dead_code, unused_imports, reason = "nothing uses `MappedFile`")]
 mod kernel;
 mod lower;
 mod plan;

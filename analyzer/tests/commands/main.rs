@@ -1,5 +1,6 @@
 //! Runs the binary on built traces whose answers were worked out on paper.
 
+mod bombs;
 mod builder;
 mod coreprof;
 mod diff;
@@ -14,8 +15,10 @@ mod guards;
 mod html;
 mod latency;
 mod matrices;
+mod memory;
 mod merging;
 mod outside;
+mod pairing;
 mod projections;
 mod samples;
 mod text;
