@@ -12,7 +12,6 @@ mod cli;
 mod expr;
 #[doc(hidden)]
 pub mod fuzzing;
-#[expect(dead_code, unused_imports, reason = "nothing uses `MappedFile`")]
 mod kernel;
 mod lower;
 mod plan;

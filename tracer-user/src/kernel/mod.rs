@@ -9,7 +9,6 @@
 mod btf;
 mod links;
 mod losses;
-mod mapped;
 mod privilege;
 mod program;
 pub mod ptrace;
@@ -21,7 +20,6 @@ use anyhow::{Context, bail};
 
 pub use self::links::{Link, Method, Point, close_all};
 pub use self::losses::Losses;
-pub use self::mapped::MappedFile;
 pub use self::privilege::{check_privilege, sudo_hint};
 pub use self::program::Program;
 pub use self::ring::Ring;
