@@ -53,7 +53,7 @@ impl Kernel {
             Some(method) => attempt(method),
             None => attempt(Method::Multi).or_else(|_| attempt(Method::Perf)),
         }
-        .context("uprobes do not work here; the tracer needs Linux 5.15 or later with CONFIG_UPROBE_EVENTS and CONFIG_BPF_EVENTS")?;
+        .context("cannot place a probe")?;
         Ok(Self {
             program,
             rings,
