@@ -3,7 +3,6 @@
 //! Fibers leave intervals in any order, so each thread's stack is a doubly linked list.
 
 use slab::Slab;
-use trace_format::Source;
 
 use super::tree::BranchId;
 use crate::model::Slots;
@@ -27,8 +26,12 @@ pub struct Spent {
     pub lent_ns: u64,
 }
 
-/// A pid and a thread id. Runtimes that share a thread nest in one another.
-type Thread = (u32, u32);
+/// Runtimes that share a thread nest in one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
 
 #[derive(Clone, Debug)]
 struct Frame {
@@ -62,18 +65,13 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    /// `descend` turns the new frame's position into that of the frames inside it.
+    /// Also gives the new frame's position, to be turned into that of the frames inside it.
     #[inline(always)]
-    pub fn enter(
-        &mut self,
-        source: Source<'_>,
-        now_ns: u64,
-        descend: impl FnOnce(Position) -> Position,
-    ) -> FrameId {
-        let (id, thread) = (self.frames.vacant_key(), (source.pid, source.tid));
+    pub fn enter(&mut self, thread: Thread, now_ns: u64) -> (FrameId, &mut Position) {
+        let id = self.frames.vacant_key();
         let outer = self.innermost.get(&thread).copied();
         // Thread 0 is no single thread, so nothing nests on it.
-        if source.tid != 0 {
+        if thread.tid != 0 {
             self.innermost.entry(thread).set(id);
         }
         if let Some(outer) = outer {
@@ -81,15 +79,16 @@ impl Nesting {
             self.frames[outer].inner = Some(id);
         }
         let position = outer.map(|outer| self.frames[outer].inside);
-        FrameId(self.frames.insert(Frame {
-            inside: descend(position.unwrap_or_default()),
+        let frame = self.frames.vacant_entry().insert(Frame {
+            inside: position.unwrap_or_default(),
             lent_ns: 0,
             thread,
             outer,
             inner: None,
             innermost_since_ns: now_ns,
             self_ns: 0,
-        }))
+        });
+        (FrameId(id), &mut frame.inside)
     }
 
     /// `borrowed_ns` is the frame's length, if that is no work of the frames around it.
