@@ -27,6 +27,15 @@ pub const TABLE_ROWS: Limit = limit("table_rows", 1 << 20);
 pub const GRAPH: Limit = limit("graph", 1 << 28);
 pub const TIMELINE_LANES: Limit = limit("timeline_lanes", 1 << 15);
 
+/// The text of all names together.
+pub const NAME_BYTES: usize = 64 << 20;
+
+/// The name of a host, runtime, worker or node is copied into every row that mentions it.
+pub const LABEL_BYTES: usize = 256;
+
+/// They are searched one by one.
+pub const RUNTIMES_IN_PROCESS: usize = 64;
+
 /// How many records an importer looks ahead, to sort them and to join them.
 pub const FXT_WINDOW: usize = 1 << 16;
 pub const PROJECTIONS_WINDOW: usize = 1 << 19;

@@ -28,6 +28,7 @@ pub struct Names {
     guesses: Box<[Name; GUESSES]>,
     filter: Filter,
     selected: Vec<bool>,
+    bytes: usize,
     refused: u64,
 }
 
@@ -40,6 +41,7 @@ impl Names {
             guesses: Box::new([Name::UNNAMED; GUESSES]),
             filter: filter.clone(),
             texts,
+            bytes: 0,
             refused: 0,
         }
     }
@@ -69,10 +71,11 @@ impl Names {
 
     #[cold]
     fn add(&mut self, text: &str) -> Name {
-        if self.texts.len() == limits::NAMES.most {
+        if self.texts.len() == limits::NAMES.most || self.bytes + text.len() > limits::NAME_BYTES {
             self.refused += 1;
             return Name::OTHER;
         }
+        self.bytes += text.len();
         let (name, text) = (Name(self.texts.len() as u32), Arc::from(text));
         self.selected.push(self.filter.has_name(&text));
         self.texts.push(Arc::clone(&text));

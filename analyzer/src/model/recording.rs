@@ -49,7 +49,8 @@ impl Recording {
         }
     }
 
-    pub fn define(&mut self, definition: Definition) {
+    pub fn define(&mut self, mut definition: Definition) {
+        cut_labels(&mut definition);
         match definition {
             Definition::Run(run) => self.run = Some(run),
             Definition::Clock(clock) => {
@@ -167,5 +168,18 @@ impl Recording {
         }
         excess.add(self.definitions.excess());
         excess.add(self.losses.by_site.excess());
+    }
+}
+
+fn cut_labels(definition: &mut Definition) {
+    let (name, kind) = match definition {
+        Definition::Run(it) => (&mut it.host, None),
+        Definition::Worker(it) => (&mut it.name, it.kind.as_mut()),
+        Definition::Node(it) => (&mut it.name, it.kind.as_mut()),
+        _ => return,
+    };
+    for label in kind.into_iter().chain([name]) {
+        label.truncate(label.floor_char_boundary(limits::LABEL_BYTES));
+        label.shrink_to_fit();
     }
 }

@@ -58,7 +58,8 @@ impl Sources {
 
     #[cold]
     fn add(&mut self, source: Source<'_>) -> Option<SourceId> {
-        if self.sources.len() == limits::SOURCES.most {
+        let runtimes = self.by_pid.get(&source.pid).map_or(0, Vec::len);
+        if self.sources.len() == limits::SOURCES.most || !has_room(runtimes, source.runtime) {
             self.refused += 1;
             return None;
         }
@@ -82,6 +83,11 @@ impl Sources {
     pub fn excess(&self) -> (Limit, u64) {
         (limits::SOURCES, self.refused)
     }
+}
+
+/// Whether a process that has so many runtimes may have this one too.
+pub(super) fn has_room(runtimes: usize, runtime: &str) -> bool {
+    runtimes < limits::RUNTIMES_IN_PROCESS && runtime.len() <= limits::LABEL_BYTES
 }
 
 /// Compares a name as short as a runtime's by its two ends, which takes no call.

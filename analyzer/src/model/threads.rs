@@ -4,6 +4,7 @@ use trace_format::{Definition, Source};
 
 use super::Recording;
 use super::limits::{Bounded, TABLE_ROWS};
+use super::sources::has_room;
 
 /// For each pid and thread id, the runtimes that use it and their workers.
 #[derive(Clone, Debug)]
@@ -22,7 +23,9 @@ impl Threads {
             && let Some(entry) = self.0.entry((thread.pid, thread.tid))
         {
             let workers = entry.or_default();
-            if !workers.iter().any(|(runtime, _)| runtime == thread.runtime) {
+            if !workers.iter().any(|(runtime, _)| runtime == thread.runtime)
+                && has_room(workers.len(), thread.runtime)
+            {
                 workers.push((thread.runtime.into(), worker));
             }
         }

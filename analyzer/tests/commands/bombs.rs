@@ -141,7 +141,12 @@ fn absurd_lengths_in_a_trace_cost_only_their_chunk() {
     let many = Payload::default().bytes(&[0xff; 9]).bytes(&[1, 0, 0]);
     let long_table = Payload::default().bytes(&[1]).bytes(&[0xff; 8]).bytes(&[1]);
     let many_strings = Payload::default().bytes(&[1]).column(0, 31 * MIB);
+    let long_string = Payload::default()
+        .bytes(&[1])
+        .number(MIB + 4)
+        .column(b'x', MIB);
     for (chunk, cause) in [
+        (long_string.chunk(2, 0), "an oversized string"),
         (lying(1024 * MIB).concat(), "bytes are damaged"),
         (lying(MIB).concat(), "bytes are damaged"),
         (header(2, 0, [32 * MIB, 0], 0), "bytes are damaged"),

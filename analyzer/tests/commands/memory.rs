@@ -40,13 +40,90 @@ fn an_impossible_sender_is_unknown_and_the_totals_hold() {
         json!([[0, 1, 8], [null, 1, 64]])
     );
     assert_eq!(messages["bytes"], 72);
+    assert_fit(&trace, 128, summaries().chain(exports()));
+}
 
+fn summaries() -> impl Iterator<Item = String> {
+    let tables = "report workers critical-path latency tree steals copies".split(' ');
+    let tables = tables.flat_map(|it| [it.to_owned(), format!("{it} --format json")]);
+    tables.chain(["html".to_owned()])
+}
+
+fn exports() -> impl Iterator<Item = String> {
     let formats = "perfetto paje projections coreprof parquet dot rec".split(' ');
-    let exports = formats.map(|it| format!("export --to {it} -o {it}"));
-    for command in exports.chain(["report", "workers", "html"].map(String::from)) {
-        let output = run_capped(folder.path(), 128, &command);
+    formats.map(|it| format!("export --to {it} -o {it}"))
+}
+
+#[track_caller]
+fn assert_fit(trace: &Trace, mebibytes: u32, commands: impl Iterator<Item = String>) {
+    let folder = folder(&[&trace.bytes()]);
+    for command in commands {
+        let output = run_capped(folder.path(), mebibytes, &command);
         assert_eq!(output.status, 0, "{command}: {}", output.stderr);
     }
+}
+
+#[test]
+fn a_matrix_takes_no_room_for_its_empty_cells() {
+    let mut trace = Trace::starpu();
+    for id in 0..10_000 {
+        trace.steal(id, id + 1).copy(id, id + 1, Some(1));
+    }
+    assert_fit(&trace, 256, summaries());
+}
+
+#[test]
+fn deep_nesting_and_long_chains_take_no_stack() {
+    const DEPTH: u64 = 50_000;
+    let mut trace = Trace::starpu();
+    trace.coverage("dependencies", None);
+    for task in 0..DEPTH {
+        trace.edge(task, task, task + 1).start(task, task, "t");
+        trace.end(2 * DEPTH - task, task);
+    }
+    assert_fit(&trace, 256, summaries().chain(exports()));
+}
+
+#[test]
+fn long_labels_are_not_copied_into_every_row() {
+    let long = &*"é".repeat(30_000).leak();
+    let mut trace = Trace::bare(long);
+    trace.runtime(42, "r").node(0, long).worker(0, long);
+    for id in 0..3000 {
+        trace.steal(0, id).copy(0, id, Some(1));
+    }
+    trace.runtime(42, long);
+    for id in 0..3000 {
+        trace.steal(0, id);
+    }
+    let folder = folder(&[&trace.bytes()]);
+    let report = run_capped(folder.path(), 128, "report --format json").json();
+    assert_eq!(report["workers"][0]["name"], "é".repeat(128));
+    assert_eq!(report["steals"]["total"], 3000);
+    assert_eq!(report["over_limit"], json!({"sources": 3000}));
+}
+
+#[test]
+fn runtimes_beyond_the_limit_are_counted() {
+    let mut trace = Trace::bare("n1");
+    for number in 0..70 {
+        trace.runtime(42, number.to_string().leak()).steal(0, 1);
+    }
+    assert_eq!(trace.report()["over_limit"], json!({"sources": 6}));
+}
+
+#[test]
+fn names_beyond_64_mib_in_all_are_pooled() {
+    let mut trace = Trace::bare("n1");
+    for number in 0..1030_u64 {
+        // Noise, without which the file would be a bomb.
+        let noise = (0..60).map(|it| (number * 7919 + it).pow(2) % 999_983);
+        let mut name = format!("{:?}", Vec::from_iter(noise));
+        name.extend(std::iter::repeat_n(' ', (64 << 10) - name.len()));
+        let name = name.leak();
+        trace.at(0, Kind::Instant { name, args: &[] });
+    }
+    assert_eq!(trace.json("steals")["over_limit"], json!({"names": 6}));
 }
 
 /// Four events for each task. Returns the sum of their execution times.

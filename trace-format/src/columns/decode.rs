@@ -4,7 +4,7 @@ use std::slice;
 
 use super::field::Field;
 use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, SOURCE_COLUMN, TIME_COLUMN};
-use super::{MAX_ARGS, MAX_TABLE, Malformed, tag, varint};
+use super::{MAX_ARGS, MAX_STRING, MAX_TABLE, Malformed, tag, varint};
 use crate::{Arg, Event, Kind, Source};
 
 /// Bounds the columns of one kind.
@@ -40,9 +40,13 @@ impl EventChunk {
     pub fn events(&self) -> Result<Events<'_>, Malformed> {
         let mut rest = &self.payload[..];
         let remaining = varint::take(&mut rest)?;
-        let strings = table(varint::take_slice(&mut rest)?, |bytes| {
-            str::from_utf8(varint::take_slice(bytes)?).map_err(|_| Malformed("invalid UTF-8"))
-        })?;
+        let strings = table(
+            varint::take_slice(&mut rest)?,
+            |bytes| match varint::take_slice(bytes)? {
+                text if text.len() > MAX_STRING => Err(Malformed("an oversized string")),
+                text => str::from_utf8(text).map_err(|_| Malformed("invalid UTF-8")),
+            },
+        )?;
         let sources = table(varint::take_slice(&mut rest)?, |bytes| {
             let mut id =
                 || u32::try_from(varint::take(bytes)?).map_err(|_| Malformed("an id over 32 bits"));

@@ -4,11 +4,8 @@ use foldhash::HashMap;
 
 use super::field::Field;
 use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, MAX_ARGS, SOURCE_COLUMN, TIME_COLUMN};
-use super::{tag, varint};
+use super::{MAX_STRING, tag, varint};
 use crate::{Arg, Event, Source};
-
-/// Longer strings are cut, so that one event cannot outgrow a chunk.
-const MAX_STRING: usize = 64 << 10;
 
 /// A chunk is full at any of these, which leave it far below what a reader accepts.
 const FULL_EVENTS: usize = 1 << 16;

@@ -31,6 +31,9 @@ const ABSENT_COLUMN: usize = 0;
 /// The arguments that one instant may have.
 const MAX_ARGS: usize = 64;
 
+/// Longer strings are cut when written, so that one event cannot outgrow a chunk.
+const MAX_STRING: usize = 64 << 10;
+
 /// Bounds the strings and the sources of one chunk.
 const MAX_TABLE: usize = 1 << 20;
 
