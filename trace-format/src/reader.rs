@@ -1,7 +1,7 @@
 //! Streams the intact chunks of a trace, and says what lay between them.
 
 use std::fmt;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 
 use crate::chunk::{self, Header};
 use crate::definition::End;
@@ -13,12 +13,12 @@ const FILE_HEADER_LEN: usize = MAGIC.len() + size_of::<u32>();
 const SEARCH_WINDOW: usize = 64 << 10;
 
 /// Real events shrink under 300 times. Beyond a first allowance, chunks may expand to this many
-/// times the size of those that were used, so that a small file cannot take long.
+/// times their size, so that a small file cannot take long.
 const MOST_EXPANSION: u64 = 1000;
 const FREE_EXPANSION: u64 = 64 << 20;
 
-/// JSON counts this many times, for the memory that it takes once it is parsed.
-const JSON_WEIGHT: u64 = 16;
+/// Each value in JSON counts this many bytes more, for the memory that it takes once it is parsed.
+const JSON_VALUE_BYTES: usize = 32;
 
 /// Why a file cannot be read at all.
 #[derive(Debug, thiserror::Error)]
@@ -102,7 +102,7 @@ impl<R: Read> Reader<R> {
     /// Checks the file's header.
     pub fn new(input: R) -> Result<Self, OpenError> {
         let mut input = Lookahead {
-            input,
+            input: BufReader::with_capacity(SEARCH_WINDOW, input),
             buffer: Vec::new(),
             start: 0,
             offset: 0,
@@ -165,13 +165,9 @@ impl<R: Read> Reader<R> {
                 self.misled_bytes += if is_cut { 0 } else { len as u64 };
                 return self.resynchronize(is_cut).map(Some);
             }
-            let earned = self.allowance.saturating_add(MOST_EXPANSION * len as u64);
-            let Some(allowance) = earned.checked_sub(expansion(&header)) else {
-                self.input.skip(len);
-                return Ok(Some(self.damage(DamageKind::Inflated, offset)));
-            };
-            self.allowance = allowance;
-            let item = decode(&mut self.decompressor, &header, stored, offset);
+            self.allowance = self.allowance.saturating_add(MOST_EXPANSION * len as u64);
+            let item = expand(&mut self.decompressor, &header, stored, &mut self.allowance)
+                .and_then(|it| it.map(|it| decode(&header, it, offset)).transpose());
             self.input.skip(len);
             self.next_sequence = Some(sequence.wrapping_add(1));
             match item {
@@ -180,7 +176,7 @@ impl<R: Read> Reader<R> {
                     self.ended = matches!(item, Item::End(_));
                     return Ok(Some(item));
                 }
-                Err(_) => return Ok(Some(self.damage(DamageKind::Corrupt, offset))),
+                Err(kind) => return Ok(Some(self.damage(kind, offset))),
             }
         }
     }
@@ -228,48 +224,54 @@ impl<R: Read> Iterator for Reader<R> {
     }
 }
 
-fn expansion(header: &Header) -> u64 {
-    let weight = match header.kind.get() {
-        chunk::DEFINITIONS | chunk::END => JSON_WEIGHT,
-        chunk::EVENTS => 1,
-        _ => 0,
-    };
-    weight * u64::from(header.expanded_len.get())
-}
-
-/// Gives `None` for a kind of chunk that a later release added.
-fn decode(
+/// Pays for the payload out of `allowance`. Gives `None` for a kind that a later release added.
+fn expand(
     decompressor: &mut zstd::bulk::Decompressor<'_>,
     header: &Header,
     stored: &[u8],
-    offset: u64,
-) -> io::Result<Option<Item>> {
-    let mut expand = || match header.codec.get() {
-        chunk::ZSTD => decompressor.decompress(stored, header.expanded_len.get() as usize),
-        _ => Err(io::ErrorKind::Unsupported.into()),
+    allowance: &mut u64,
+) -> Result<Option<Vec<u8>>, DamageKind> {
+    let mut pay = |bytes: usize| {
+        *allowance = (allowance.checked_sub(bytes as u64)).ok_or(DamageKind::Inflated)?;
+        Ok(())
     };
-    Ok(Some(match header.kind.get() {
-        chunk::DEFINITIONS => Item::Definitions(
-            serde_json::Deserializer::from_slice(&expand()?)
-                .into_iter()
-                .filter(|it| !matches!(it, Ok(Definition::Unknown)))
-                .collect::<Result<_, _>>()?,
-        ),
-        chunk::EVENTS => Item::Events(EventChunk {
+    let (kind, len) = (header.kind.get(), header.expanded_len.get() as usize);
+    if ![chunk::DEFINITIONS, chunk::EVENTS, chunk::END].contains(&kind) {
+        return Ok(None);
+    }
+    if header.codec.get() != chunk::ZSTD {
+        return Err(DamageKind::Corrupt);
+    }
+    pay(len)?;
+    let payload = (decompressor.decompress(stored, len)).or(Err(DamageKind::Corrupt))?;
+    if kind != chunk::EVENTS {
+        pay(JSON_VALUE_BYTES * memchr::memchr3_iter(b',', b'[', b'\n', &payload).count())?;
+    }
+    Ok(Some(payload))
+}
+
+fn decode(header: &Header, payload: Vec<u8>, offset: u64) -> Result<Item, DamageKind> {
+    let item = match header.kind.get() {
+        chunk::DEFINITIONS => serde_json::Deserializer::from_slice(&payload)
+            .into_iter()
+            .filter(|it| !matches!(it, Ok(Definition::Unknown)))
+            .collect::<Result<_, _>>()
+            .map(Item::Definitions),
+        chunk::END => serde_json::from_slice(&payload).map(Item::End),
+        _ => Ok(Item::Events(EventChunk {
             offset,
             first_ns: header.first_ns.get(),
             last_ns: header.last_ns.get(),
             watermark_ns: header.watermark_ns.get(),
-            payload: expand()?,
-        }),
-        chunk::END => Item::End(serde_json::from_slice(&expand()?)?),
-        _ => return Ok(None),
-    }))
+            payload,
+        })),
+    };
+    item.or(Err(DamageKind::Corrupt))
 }
 
 /// A stream whose next bytes can be looked at before they are taken.
 struct Lookahead<R> {
-    input: R,
+    input: BufReader<R>,
     buffer: Vec<u8>,
     start: usize,
     /// The file offset of `buffer[start]`.
@@ -286,9 +288,8 @@ impl<R: Read> Lookahead<R> {
                 self.buffer.drain(..self.start);
                 self.start = 0;
             }
-            let wanted = (len - held).max(SEARCH_WINDOW) as u64;
             (&mut self.input)
-                .take(wanted)
+                .take((len - held) as u64)
                 .read_to_end(&mut self.buffer)?;
         }
         let held = &self.buffer[self.start..];

@@ -124,7 +124,7 @@ fn removed_bytes_and_removed_chunks_are_noticed() {
 
 #[test]
 fn chunks_that_expand_out_of_all_proportion_are_damage() {
-    let blank = |sequence| frame(1, sequence, &vec![b'\n'; 3 << 20]);
+    let blank = |sequence| frame(1, sequence, &vec![b'\n'; 3 << 19]);
     let end = frame(3, 3, br#"{"time_ns":3,"reason":"exit"}"#);
     let file = [FILE_HEADER, &blank(0), &blank(1), &blank(2), &end].concat();
     assert_eq!(read(&file).damage, [DamageKind::Inflated; 2]);
