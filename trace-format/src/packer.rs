@@ -40,6 +40,9 @@ pub struct Packer {
     last_ns: u64,
     watermark_ns: u64,
     compressor: zstd::bulk::Compressor<'static>,
+    /// Both are reused, because new memory of their size would cost page faults.
+    payload: Vec<u8>,
+    stored: Vec<u8>,
 }
 
 impl Packer {
@@ -50,6 +53,8 @@ impl Packer {
             last_ns: 0,
             watermark_ns: 0,
             compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL)?,
+            payload: Vec::new(),
+            stored: Vec::new(),
         })
     }
 
@@ -70,9 +75,10 @@ impl Packer {
         if self.events.is_empty() {
             return Ok(None);
         }
-        let payload = self.events.take();
-        let range = (self.first_ns, self.last_ns);
-        self.pack(chunk::EVENTS, range, &payload).map(Some)
+        self.payload.clear();
+        self.events.take(&mut self.payload);
+        self.pack(chunk::EVENTS, (self.first_ns, self.last_ns))
+            .map(Some)
     }
 
     /// No less than what [`Self::take`] would add to a file.
@@ -82,18 +88,23 @@ impl Packer {
 
     /// A chunk that holds no events, and stands at the watermark.
     pub(crate) fn pack_text(&mut self, kind: u16, text: &[u8]) -> io::Result<Packed> {
-        self.pack(kind, (self.watermark_ns, self.watermark_ns), text)
+        text.clone_into(&mut self.payload);
+        self.pack(kind, (self.watermark_ns, self.watermark_ns))
     }
 
-    fn pack(&mut self, kind: u16, range: (u64, u64), payload: &[u8]) -> io::Result<Packed> {
-        let mut stored = self.compressor.compress(payload)?;
+    fn pack(&mut self, kind: u16, range: (u64, u64)) -> io::Result<Packed> {
+        let payload = &self.payload;
+        self.stored.clear();
+        self.stored
+            .reserve(zstd::zstd_safe::compress_bound(payload.len()));
+        self.compressor
+            .compress_to_buffer(payload, &mut self.stored)?;
+        let stored = self.stored.clone();
         if payload.len().max(stored.len()) > chunk::MAX_PAYLOAD {
             return Err(io::Error::other(
                 "a chunk is over the format's 32 MiB limit",
             ));
         }
-        // It has room for the worst case, and may be kept for long.
-        stored.shrink_to_fit();
         let header = Header {
             sync: chunk::SYNC,
             kind: kind.into(),

@@ -65,20 +65,19 @@ impl Encoder {
         self.events += 1;
     }
 
-    /// Returns the payload, and starts afresh.
-    pub fn take(&mut self) -> Vec<u8> {
-        let mut payload = Vec::new();
-        varint::put(&mut payload, self.events as u64);
-        varint::put_slice(&mut payload, &self.strings.table);
-        varint::put_slice(&mut payload, &self.source_table);
+    /// Moves the events to `payload`, and starts afresh.
+    pub fn take(&mut self, payload: &mut Vec<u8>) {
+        varint::put(payload, self.events as u64);
+        varint::put_slice(payload, &self.strings.table);
+        varint::put_slice(payload, &self.source_table);
         for (kind, columns) in self.columns.iter_mut().enumerate() {
             let Some(last) = columns.iter().rposition(|it| !it.bytes.is_empty()) else {
                 continue;
             };
-            varint::put(&mut payload, kind as u64);
-            varint::put(&mut payload, last as u64 + 1);
+            varint::put(payload, kind as u64);
+            varint::put(payload, last as u64 + 1);
             for column in &mut columns[..=last] {
-                varint::put_slice(&mut payload, &column.bytes);
+                varint::put_slice(payload, &column.bytes);
                 column.bytes.clear();
                 column.previous = 0;
             }
@@ -88,7 +87,6 @@ impl Encoder {
             columns: std::mem::take(&mut self.columns),
             ..Self::default()
         };
-        payload
     }
 
     fn source_index(&mut self, source: Source<'_>) -> u32 {

@@ -22,13 +22,24 @@ const LEAST_ALLOWANCE: f64 = 0.1;
 pub struct Meter {
     /// By thread and site.
     seen: HashMap<(u32, u32), u64>,
+    /// The latest thread and site, and its hits that are not in `seen` yet.
+    run: ((u32, u32), u64),
     lost: HashMap<u32, u64>,
 }
 
 impl Meter {
     #[inline]
     pub fn count(&mut self, tid: u32, site: u32, hits: u64) {
-        *self.seen.entry((tid, site)).or_default() += hits;
+        if self.run.0 != (tid, site) {
+            self.end_run((tid, site));
+        }
+        self.run.1 += hits;
+    }
+
+    fn end_run(&mut self, next: (u32, u32)) {
+        if let (key, hits @ 1..) = std::mem::replace(&mut self.run, (next, 0)) {
+            *self.seen.entry(key).or_default() += hits;
+        }
     }
 
     pub fn count_lost(&mut self, site: u32, hits: u64) {
@@ -38,6 +49,7 @@ impl Meter {
     /// Each thread and wanted site with its hits. Lost ones are shared out as the seen ones are,
     /// and go to thread 0 if there were none.
     pub fn take(&mut self, is_wanted: impl Fn(u32) -> bool) -> Vec<(u32, u32, f64)> {
+        self.end_run(self.run.0);
         let seen: HashMap<_, _> = (self.seen.extract_if(|(_, site), _| is_wanted(*site))).collect();
         let mut lost: HashMap<_, _> = self.lost.extract_if(|site, _| is_wanted(*site)).collect();
         let mut totals = HashMap::<u32, u64>::default();
