@@ -151,6 +151,7 @@ fn a_budget_takes_full_detail_and_leaves_basic_detail() {
     // Only what was under way at either end of the recording is missing.
     assert!(report.measured("execution") + 1 >= tasks(&report));
     assert!(report.measured("queue_wait") + 4 >= tasks(&report));
+    assert!(report["utilisation"]["total"]["fetching_ns"].is_null());
     let path = &report["critical_path"];
     assert!(path["span_ns"].is_null() && path["missing"].to_string().contains("--max-overhead"));
 }

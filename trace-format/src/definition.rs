@@ -117,6 +117,8 @@ pub mod subject {
     pub const COPIES: &str = "copies";
     pub const MESSAGES: &str = "messages";
     pub const DEPENDENCIES: &str = "dependencies";
+    /// What workers do between tasks. It is only ever withdrawn: the spans speak for it otherwise.
+    pub const WORKER_STATES: &str = "worker_states";
 }
 
 /// Something that runs tasks.

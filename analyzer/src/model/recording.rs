@@ -151,6 +151,13 @@ impl Recording {
 
     /// `None` if `owner` observed `subject`.
     pub fn why_unobserved(&self, owner: &Owner, subject: &str) -> Option<String> {
+        match self.coverage(owner, subject) {
+            Some(coverage) => coverage.not_observable.clone(),
+            None => Some("the trace lists no probe for this".into()),
+        }
+    }
+
+    pub fn coverage(&self, owner: &Owner, subject: &str) -> Option<&Coverage> {
         let wanted = Definition::Coverage(Coverage {
             pid: owner.pid,
             runtime: owner.runtime.clone(),
@@ -158,8 +165,8 @@ impl Recording {
             not_observable: None,
         });
         match self.definitions.get(&wanted.key()) {
-            Some(Definition::Coverage(coverage)) => coverage.not_observable.clone(),
-            _ => Some("the trace lists no probe for this".into()),
+            Some(Definition::Coverage(coverage)) => Some(coverage),
+            _ => None,
         }
     }
 

@@ -47,3 +47,21 @@ fn a_windows_cause_stays_text() {
     assert_has(&text, "A flight recorder's window");
     assert!(!text.contains('\u{1b}'), "{text}");
 }
+
+#[test]
+fn states_that_were_switched_off_split_no_workers_time() {
+    let traced = |has_states: bool| {
+        let mut trace = Trace::starpu();
+        trace
+            .workers(1)
+            .job(1, "a", 0, [0, 10, 20])
+            .job(2, "a", 0, [25, 60, 100]);
+        if has_states {
+            trace.state("idle", [21, 30]).state("fetch", [30, 40]);
+            trace.coverage("worker_states", Some("switched off"));
+        }
+        trace.json("workers")["utilisation"].clone()
+    };
+    assert_eq!(traced(true), traced(false));
+    assert_eq!(traced(true)["total"]["fetching_ns"], json!(null));
+}

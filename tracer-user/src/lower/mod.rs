@@ -23,7 +23,7 @@ mod workers;
 use std::io;
 use std::sync::Arc;
 
-use trace_format::definition::{Coverage, SwitchedOff, subject};
+use trace_format::definition::{Coverage, SwitchedOff};
 use trace_format::{Definition, Event, Kind, Source};
 
 use self::calls::Calls;
@@ -80,9 +80,7 @@ impl Lowering {
     }
 
     pub fn cover(&mut self, profile: usize, mut coverage: Coverage, sink: &mut impl Sink) {
-        if coverage.subject == subject::DEPENDENCIES
-            && self.off.iter().any(|it| it.graph_of == Some(profile))
-        {
+        if (self.off.iter()).any(|it| it.hides == Some((profile, &coverage.subject))) {
             coverage.not_observable = Some("--max-overhead switched their probes off".to_owned());
         }
         let runtime = &mut self.runtimes[profile];
@@ -110,11 +108,11 @@ impl Lowering {
                 purpose: switch.to_string(),
                 time_ns,
             }));
-            if let Some(profile) = switch.graph_of {
+            if let Some((profile, subject)) = switch.hides {
                 let coverage = Coverage {
                     pid,
                     runtime: self.planner.profiles[profile].name.clone(),
-                    subject: subject::DEPENDENCIES.to_owned(),
+                    subject: subject.to_owned(),
                     not_observable: None,
                 };
                 self.cover(profile, coverage, sink);

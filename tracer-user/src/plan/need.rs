@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::profile::{Detail, EventKind, Place, Probe, Profile};
+use trace_format::definition::subject;
+
+use crate::profile::{Detail, EventKind, Field, Place, Probe, Profile};
 
 /// Optional events that are switched off together, because a part of them would mislead.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Switch {
     purpose: Arc<str>,
-    /// The profile whose task graph it is, if it is one.
-    pub graph_of: Option<usize>,
+    /// The profile, and its subject that a part of the run would give wrong numbers for.
+    pub hides: Option<(usize, &'static str)>,
 }
 
 pub type Switches = BTreeSet<Switch>;
@@ -30,15 +32,19 @@ impl Need {
         use EventKind as E;
 
         let runtime = &profile.name;
-        let (purpose, graph_of) = match probe.event {
+        let has_state = probe.fields.iter().any(|(field, _)| *field == Field::State);
+        let (purpose, subject) = match probe.event {
             kind if runtime.is_empty() && is_glob_match(probe, label) => {
                 (format!("{kind} {label}"), None)
             }
             _ if probe.detail != Some(Detail::Full) => return Self::Always,
-            kind @ (E::Span | E::Instant | E::Counter) => {
-                (format!("{runtime} {kind} {label}"), None)
+            kind @ (E::Span | E::Instant | E::Counter) => (
+                format!("{runtime} {kind} {label}"),
+                has_state.then_some(subject::WORKER_STATES),
+            ),
+            E::SpanBegin | E::SpanEnd => {
+                (format!("{runtime} states"), Some(subject::WORKER_STATES))
             }
-            E::SpanBegin | E::SpanEnd => (format!("{runtime} states"), None),
             E::CopyEnd => (format!("{runtime} copy times"), None),
             E::MessageReceive => (format!("{runtime} message arrivals"), None),
             E::TaskCreate
@@ -48,12 +54,12 @@ impl Need {
             | E::Access
             | E::Tag
             | E::TagDependency
-            | E::TagDone => (format!("{runtime} task graph"), Some(index)),
+            | E::TagDone => (format!("{runtime} task graph"), Some(subject::DEPENDENCIES)),
             _ => return Self::Always,
         };
         Self::Until(Switches::from([Switch {
             purpose: purpose.into(),
-            graph_of,
+            hides: subject.map(|it| (index, it)),
         }]))
     }
 
@@ -94,7 +100,7 @@ impl Switch {
     pub fn named(purpose: &str) -> Self {
         Self {
             purpose: purpose.into(),
-            graph_of: None,
+            hides: None,
         }
     }
 }

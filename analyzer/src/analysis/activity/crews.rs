@@ -17,6 +17,7 @@ use crate::model::{Filter, Owner};
 
 const TASKS: [Use; 2] = [Executing, ExecutingOther];
 const ASLEEP: [Use; 2] = [Idle, Waiting];
+const STATES: [Use; 4] = [Fetching, Overhead, Progress, Idle];
 
 /// What a runtime's events can tell.
 #[derive(Clone, Copy)]
@@ -67,7 +68,7 @@ impl Activity {
         }
 
         let (mut crews, unused) = (Vec::new(), Pool::default());
-        for (owner, accounts) in workers {
+        for (owner, mut accounts) in workers {
             let observes = |subject| file.recording.why_unobserved(&owner, subject).is_none();
             let mut sight = Sight {
                 uses: uses.get(&*owner.runtime).copied().unwrap_or(0),
@@ -75,6 +76,14 @@ impl Activity {
                 knows_ready: observes(subject::QUEUE_WAIT) && !self.has_gaps,
                 picks_names: !filter.names.is_empty(),
             };
+            // Those of a part of the run would pass for the whole, and what followed for overhead.
+            let states = file.recording.coverage(&owner, subject::WORKER_STATES);
+            if states.is_some_and(|it| it.not_observable.is_some()) {
+                for usage in STATES {
+                    sight.uses &= !usage.bit();
+                    accounts.values_mut().for_each(|it| it.forget(usage));
+                }
+            }
             sight.knows_ready &= sight.saw(&TASKS);
             let is_timed = match sight.saw(&TASKS) {
                 true => observes(subject::EXECUTION),

@@ -93,6 +93,10 @@ impl Accounts {
         }
     }
 
+    pub fn forget(&mut self, usage: Use) {
+        self.0[usage as usize] = Reading::default();
+    }
+
     pub fn all_ns(&self, uses: &[Use]) -> u128 {
         uses.iter()
             .map(|&it| u128::from(self.0[it as usize].all_ns))
