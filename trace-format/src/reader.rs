@@ -165,7 +165,8 @@ impl<R: Read> Reader<R> {
                 self.misled_bytes += if is_cut { 0 } else { len as u64 };
                 return self.resynchronize(is_cut).map(Some);
             }
-            self.allowance = self.allowance.saturating_add(MOST_EXPANSION * len as u64);
+            let before = self.allowance;
+            self.allowance = before.saturating_add(MOST_EXPANSION * len as u64);
             let item = expand(&mut self.decompressor, &header, stored, &mut self.allowance)
                 .and_then(|it| it.map(|it| decode(&header, it, offset)).transpose());
             self.input.skip(len);
@@ -176,7 +177,11 @@ impl<R: Read> Reader<R> {
                     self.ended = matches!(item, Item::End(_));
                     return Ok(Some(item));
                 }
-                Err(kind) => return Ok(Some(self.damage(kind, offset))),
+                Err(kind) => {
+                    // A chunk that is passed over earns nothing for later ones.
+                    self.allowance = self.allowance.min(before);
+                    return Ok(Some(self.damage(kind, offset)));
+                }
             }
         }
     }

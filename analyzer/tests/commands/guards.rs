@@ -33,7 +33,7 @@ fn a_span_that_was_switched_off_has_no_end_and_no_later_children() {
         json!([["later", 0]])
     );
     assert_has(&trace.run("report").stdout, "from 20 ns into the run");
-    assert_has(&trace.run("dump").stdout, "span_abandoned span=1");
+    assert_has(&trace.run("dump").stdout, "span_abandoned hot span=1");
 }
 
 #[test]
