@@ -36,15 +36,12 @@ fn a_full_disk_or_a_size_limit_keeps_what_was_written() {
             "mount -t tmpfs -o size=1M none disk;",
             ["No space left", "--max-size"],
         ),
-        (
-            "prlimit --pid $$ --fsize=1048576;",
-            ["File too large", "ulimit -f"],
-        ),
+        ("prlimit --fsize=1048576", ["File too large", "ulimit -f"]),
     ] {
         let mut workload = scene.orders();
         let script = format!(
-            "mkdir -p disk; {limit} status=0
-            {TRACER} attach --pid {} --call '{}' -o disk/t || status=$?
+            "mkdir -p disk; status=0
+            {limit} {TRACER} attach --pid {} --call '{}' -o disk/t || status=$?
             cp disk/t tracer.trace; exit $status",
             workload.pid(),
             TICKS[1]
