@@ -171,8 +171,11 @@ fn an_attach_outlasts_the_main_thread() {
     scene.shell(&BUILD_CALLS.replace("$CC", "cc -O2"));
     for method in attach_methods() {
         let options = [&WORK[..], &[method]].concat();
-        let mut workload = scene.ready(&["./calls", "main-exits"]);
+        let mut workload = scene.ready(&["./calls", "main-exits", "leaving"]);
         let tracer = scene.attach(workload.pid(), &options);
+        workload.nudge();
+        // Calls that are not drained yet may fall in the gap that the exit leaves.
+        eventually(|| scene.report().counts()["work"] == 100);
         workload.nudge();
         workload.await_stdout("alone");
         // Perf events end with their thread, and are placed again.

@@ -1,4 +1,5 @@
-/* Calls work() from the kinds of process that break tracers. Usage: calls [MODE] */
+/* Calls work() from the kinds of process that break tracers. Usage: calls [MODE [WORD]]
+ * With a word, it prints that after its first calls, and waits. */
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -102,6 +103,8 @@ int main(int argc, char **argv)
     }
     if (!strcmp(mode, "fork-all") && wait(NULL) > 0)
         calls *= 2;
+    if (argc > 2)
+        await_nudge(argv[2]);
     if (!strcmp(mode, "main-exits")) {
         pthread_t heir;
         pthread_create(&heir, NULL, outlive, (void *)pthread_self());
