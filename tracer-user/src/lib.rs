@@ -9,6 +9,7 @@
 
 mod binary;
 mod cli;
+mod descriptor;
 mod expr;
 #[doc(hidden)]
 pub mod fuzzing;

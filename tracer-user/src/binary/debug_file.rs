@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -12,20 +11,22 @@ use anyhow::Result;
 use object::Object;
 
 use super::{Binary, Content, build_id, limits, section, warn_of_limit};
+use crate::descriptor::{by_descriptor, hold};
 
 const DEBUG_DIRECTORY: &str = "usr/lib/debug";
 
 /// Never opens a pipe, which would wait, or a device, which might act. The file that is checked is
 /// the one that is opened, whatever becomes of its name meanwhile.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let open = |path: &Path, flags| OpenOptions::new().read(true).custom_flags(flags).open(path);
-    let held = open(path, libc::O_PATH)?;
+    let held = hold(path, 0)?;
     if !held.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let same = format!("/proc/self/fd/{}", held.as_raw_fd());
     // Its owner could hold a lease on it.
-    open(same.as_ref(), libc::O_NONBLOCK)
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(by_descriptor(&held))
 }
 
 /// The separate debug file, under the process's root or ours. A stale one is never used.

@@ -11,6 +11,7 @@ use tracer_abi::Cookie;
 
 use super::program::requirements;
 use super::{Program, sudo_hint, sys};
+use crate::descriptor::by_descriptor;
 
 /// Closing a link waits out a kernel grace period, which links closed together share.
 const CLOSING_THREADS: usize = 64;
@@ -45,7 +46,7 @@ impl Program {
         links: &mut Vec<Link>,
     ) -> anyhow::Result<Vec<(usize, io::Error)>> {
         // The path of the open file, so that it is the mapped one even if it was since replaced.
-        let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+        let path = CString::new(by_descriptor(file).as_os_str().as_encoded_bytes())?;
         let target = Target {
             program: self.fd(method)?,
             path: &path,

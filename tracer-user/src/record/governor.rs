@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
 
+use analyzer::render::units::some_of;
+
 use super::budget::{self, Charge, Meter, PERIOD_NS, WARNING_SHARE};
 use super::recorder::Notice;
 use super::sites::Sites;
@@ -84,7 +86,7 @@ impl Governor {
 
     /// Has the session remove the probes that only `switches` needed.
     pub fn remove(&self, pid: u32, switches: Vec<Switch>) {
-        let names = some_of(switches.iter().map(Switch::to_string));
+        let names = some_of(switches.iter().map(Switch::to_string), NAMED);
         self.tell(Notice::Warning(format!(
             "to keep within --max-overhead, these are now off in process {pid}: {names}"
         )));
@@ -132,14 +134,15 @@ impl Governor {
         // Lost hits that no thread accounts for may be those of several.
         let percent = |part: f64| 100.0 * part / share.max(1.0);
         let dear = (thread.iter()).take_while(|it| it.share >= thread[0].share * WORTH_NAMING);
-        let names = some_of(dear.filter_map(|charge| {
+        let names = dear.filter_map(|charge| {
             let site = &sites.get(charge.site)?.site;
             let (purpose, place) = (&site.purpose, site.binary.describe(site.address));
             Some(format!(
                 "{purpose} at {place} ({:.1}%)",
                 percent(charge.share)
             ))
-        }));
+        });
+        let names = some_of(names, NAMED);
         let advice = match (thread[0].need, self.budget) {
             (Need::Always, _) => "basic detail and probes named in full are never switched off",
             (_, None) => "--max-overhead PERCENT would switch off the optional ones",
@@ -154,13 +157,5 @@ impl Governor {
     /// The session is gone only when the recording is.
     fn tell(&self, notice: Notice) {
         let _ = self.notices.send(notice);
-    }
-}
-
-fn some_of(mut names: impl Iterator<Item = String>) -> String {
-    let named = Vec::from_iter(names.by_ref().take(NAMED)).join(", ");
-    match names.count() {
-        0 => named,
-        more => format!("{named} and {more} more"),
     }
 }

@@ -6,16 +6,16 @@
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{bail, ensure};
 use nix::fcntl::{AT_FDCWD, AtFlags, readlinkat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{getuid, linkat};
 
+use crate::descriptor::{by_descriptor, hold};
 use crate::target::Invoker;
 use crate::terminal;
 
@@ -112,18 +112,6 @@ impl Place {
 
 fn last_first(path: &Path) -> Vec<OsString> {
     path.iter().rev().map(OsString::from).collect()
-}
-
-/// Neither reads nor writes it, and so does not wake a pipe or a device.
-fn hold(path: &Path, flags: i32) -> io::Result<File> {
-    OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_PATH | flags)
-        .open(path)
-}
-
-fn by_descriptor(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 fn is_trusted(uid: u32) -> bool {
