@@ -10,6 +10,7 @@ mod failures;
 mod filters;
 mod findings;
 mod fxt;
+mod golden;
 mod graphs;
 mod guards;
 mod html;

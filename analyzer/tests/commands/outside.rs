@@ -1,6 +1,6 @@
 //! Other people's readers, which `scripts/test` installs.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write, stderr};
 use std::path::Path;
 use std::process::Command;
 
@@ -21,12 +21,15 @@ pub fn tool(folder: &Path, program: &str, arguments: &[&str]) -> Option<String> 
     Some(stdout)
 }
 
-fn skip<T>(missing: &str) -> Option<T> {
+/// Says that a check was left out. Under CI, none may be.
+pub fn skip<T>(missing: &str) -> Option<T> {
     assert!(
-        std::env::var("CI").as_deref() != Ok("true"),
-        "{missing} is missing"
+        std::env::var_os("CI").is_none(),
+        "this test needs {missing}, and CI may not skip it"
     );
-    eprintln!("skipped: {missing} is missing");
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    // The test runner would hide `eprintln!`.
+    _ = writeln!(stderr(), "SKIPPED part of {test}: it needs {missing}");
     None
 }
 

@@ -1,4 +1,4 @@
-//! Real traces, with the answers of other tools. They are too large to keep in the repository.
+//! Files of other formats, against the answers of other tools.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -9,15 +9,16 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::builder::{columns, dumped, run_in};
-use crate::outside::tool;
+use crate::golden;
+use crate::outside::{skip, tool};
 
+/// The project's own samples of a format, and the larger ones that lie beside the checkout.
 fn samples(format: &str) -> Vec<PathBuf> {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
-    let Ok(folders) = data.join(format).read_dir() else {
-        eprintln!("skipped: there is no ../shared/data beside the checkout");
-        return Vec::new();
-    };
-    folders.map(|it| it.unwrap().path()).collect()
+    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let own = golden::samples().join(format).read_dir().unwrap();
+    let larger = (shared.join(format).read_dir().ok()).or_else(|| skip("../shared/data"));
+    let folders = own.chain(larger.into_iter().flatten());
+    folders.map(|folder| folder.unwrap().path()).collect()
 }
 
 fn numbers(text: &str) -> Vec<u64> {
