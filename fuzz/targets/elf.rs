@@ -13,10 +13,10 @@ const NAMES: [&str; 5] = [
 
 libfuzzer_sys::fuzz_target!(init: tracer_fuzz::seed("elf", NAMES), |input: &[u8]| {
     if input.starts_with(b"_") {
-        tracer::fuzzing::symbol_name(&String::from_utf8_lossy(input));
+        tracer_plan::fuzzing::symbol_name(&String::from_utf8_lossy(input));
     } else {
         let path = tracer_fuzz::scratch().join("program");
         std::fs::write(&path, input).unwrap();
-        tracer::fuzzing::binary(&path);
+        tracer_plan::fuzzing::binary(&path);
     }
 });

@@ -3,13 +3,13 @@
 
 #![no_main]
 
-use tracer::fuzzing::{probe_flags, profile};
+use tracer_plan::fuzzing::{probe_flags, profile};
 
 const SEEDS: [&str; 10] = [
     include_str!("../../examples/thread_pool.toml"),
-    include_str!("../../tracer-user/profiles/charm.toml"),
-    include_str!("../../tracer-user/profiles/libomp.toml"),
-    include_str!("../../tracer-user/profiles/tbb.toml"),
+    include_str!("../../tracer-plan/profiles/charm.toml"),
+    include_str!("../../tracer-plan/profiles/libomp.toml"),
+    include_str!("../../tracer-plan/profiles/tbb.toml"),
     "i32[arg0 + 4 * u16(arg1) - 0x10] & 0xf0 == -1",
     "ptr[&table + $offset(arg2, 8) * 8] - f64[stack] + i8(result)",
     "{{queue}} {str(ptr[arg1]) | symbol(arg0) | class(arg2) | named(1) | names.k(arg3) | 'x'}",

@@ -14,4 +14,4 @@ fn seed() {
     tracer_fuzz::seed("usdt", OPERANDS.map(note));
 }
 
-libfuzzer_sys::fuzz_target!(init: seed(), |input: &[u8]| tracer::fuzzing::usdt_note(input));
+libfuzzer_sys::fuzz_target!(init: seed(), |input: &[u8]| tracer_plan::fuzzing::usdt_note(input));

@@ -3,22 +3,13 @@
 //! Data moves one way, and `docs/architecture.md` follows it:
 //!
 //! ```text
-//! target -> binary -> plan -> kernel -> lower -> record
-//!   profile, runtimes -^
+//! target -> tracer_plan -> kernel -> lower -> record
 //! ```
 
-mod binary;
 mod cli;
-mod descriptor;
-mod expr;
-#[doc(hidden)]
-pub mod fuzzing;
 mod kernel;
 mod lower;
-mod plan;
-mod profile;
 mod record;
-mod runtimes;
 mod target;
 mod terminal;
 

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::binary::x86_64::Cost;
+use tracer_plan::arch::Cost;
+
 use crate::kernel::{self, Kernel, Method};
 
 const SMALLEST_RING: u32 = 4096;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::bail;
 use comfy_table::{Table, presets};
 use trace_format::printable;
+use tracer_plan::arch::Cost;
 
-use crate::binary::x86_64::Cost;
 use crate::record::{Subject, Survey};
 use crate::target::Process;
 use crate::terminal;
@@ -42,8 +42,8 @@ pub fn print(mut survey: Survey, processes: Vec<Process>) -> anyhow::Result<()> 
                 "cost",
             ]);
             for site in sites {
-                survey.settle(&mut subject, site, None);
                 let it = site.describe(0);
+                survey.settle(&mut subject, site, None);
                 let row = [
                     it.purpose,
                     it.location,

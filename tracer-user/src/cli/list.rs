@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use trace_format::printable;
+use tracer_plan::Binary;
+use tracer_plan::elf::{FunctionPart, SymbolKind};
+use tracer_plan::plan::{Diagnostics, Planner};
+use tracer_plan::profile::{Pattern, Profile};
 
 use super::attach::open_running;
-use crate::binary::{Binary, Part, SymbolKind};
-use crate::plan::{Findings, Planner};
-use crate::profile::{Pattern, Profile};
-use crate::target::BinaryCache;
+use crate::target::{BinaryCache, print_warnings};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -70,16 +71,17 @@ impl List {
             for line in lines {
                 writeln!(out, "  {}", printable(&line))?;
             }
+            print_warnings(&binary);
         }
         Ok(out.flush()?)
     }
 }
 
 fn runtimes(planner: &Planner, binary: &Arc<Binary>) -> impl Iterator<Item = String> {
-    let mut findings = Findings::default();
+    let mut findings = Diagnostics::default();
     planner
         .plan(std::slice::from_ref(binary), 1)
-        .findings
+        .diagnostics
         .into_iter()
         .for_each(|it| findings.add(it));
     let names: Vec<_> = findings
@@ -115,11 +117,9 @@ fn usdt_probes(binary: &Binary, pattern: &Pattern) -> impl Iterator<Item = Strin
 }
 
 fn functions(binary: &Binary, pattern: &Pattern) -> impl Iterator<Item = String> {
-    let entries = binary
-        .symbols()
-        .all()
-        .iter()
-        .filter(|it| it.is_code() && matches!(it.name().part, Part::Whole | Part::Clone));
+    let entries = binary.symbols().all().iter().filter(|it| {
+        it.is_code() && matches!(it.name().part, FunctionPart::Whole | FunctionPart::Clone)
+    });
     let matching = entries
         .filter(|it| pattern.matches(&it.name().readable()) || pattern.matches(it.name().stem));
     let lines: BTreeSet<_> = matching

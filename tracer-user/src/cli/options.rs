@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
+use tracer_plan::plan::{Planner, ProbeId};
+use tracer_plan::profile::{self, Detail, Probe, Profile};
 
 use super::quantities::{duration, latency_limit, max_size, percent, ring_size};
 use crate::kernel::Method;
-use crate::plan::{Origin, Planner};
-use crate::profile::{self, Detail, Probe, Profile};
 use crate::record::{Demand, Destination, FlightPlan, LatencyLimit, OutputPath, Settings, Survey};
 
 /// Even an idle window takes memory for each step of its length.
@@ -120,7 +120,7 @@ impl Selection {
         let probes = [self.span, self.call, self.usdt].concat();
         if !probes.is_empty() {
             demands.extend((0..probes.len()).map(|probe| {
-                Demand::Probe(Origin {
+                Demand::Probe(ProbeId {
                     profile: profiles.len(),
                     probe,
                 })

@@ -8,10 +8,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use anyhow::bail;
 use aya_obj::generated::{bpf_attach_type, bpf_cmd};
 use tracer_abi::Cookie;
+use tracer_plan::descriptor::by_descriptor;
 
 use super::program::requirements;
 use super::{Program, sudo_hint, sys};
-use crate::descriptor::by_descriptor;
 
 /// Closing a link waits out a kernel grace period, which links closed together share.
 const CLOSING_THREADS: usize = 64;

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use tracer_abi::{Cookie, Recipe};
+use tracer_plan::arch::Cost;
 
 use super::links::has_multi_links;
 use super::{Link, Method, Point, Program, Ring};
-use crate::binary::x86_64::Cost;
 
 /// Few enough that a round fits in the smallest ring.
 const HITS_A_ROUND: u32 = 32;

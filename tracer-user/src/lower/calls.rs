@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use tracer_plan::plan::{Role, Site, Switches};
+use tracer_plan::profile::Field;
 
 use super::hit::{Hit, SavedHit};
 use super::spans::OpenSpan;
 use super::values::Values;
-use crate::plan::{Role, Site, Switches};
-use crate::profile::Field;
 
 /// Calls this close are taken to be on one stack: a fiber's stack is larger.
 const SAME_STACK: u64 = 8 << 10;

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::io;
 
 use trace_format::{Event, Kind, Source};
+use tracer_plan::profile::{Field, Profile};
 
 use super::Sink;
 use super::names::Names;
 use super::values::Values;
-use crate::profile::{Field, Profile};
 
 /// One action of one hit.
 pub struct Context<'a, S> {

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use trace_format::Definition;
 use trace_format::definition::{Coverage, Node, Worker};
+use tracer_plan::profile::{Field, Profile};
 
 use super::Sink;
 use super::context::Context;
-use crate::profile::{Field, Profile};
 
 pub fn define_worker(cx: &mut Context<'_, impl Sink>, id: u32, tid: Option<u32>) {
     let (name, kind, device) = identity(cx, "worker", id);

@@ -5,6 +5,7 @@ use std::io;
 
 use trace_format::definition::{Coverage, subject};
 use trace_format::{Definition, Event, Kind};
+use tracer_plan::profile::{EventKind, Field, Profile};
 
 use super::Sink;
 use super::accesses::Accesses;
@@ -14,7 +15,6 @@ use super::recent::Recent;
 use super::spans::{OpenSpan, Spans};
 use super::tasks::{Stage, Tasks};
 use super::workers::Workers;
-use crate::profile::{EventKind, Field, Profile};
 
 /// What is remembered of one runtime in one process.
 #[derive(Default)]

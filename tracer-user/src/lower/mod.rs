@@ -25,6 +25,8 @@ use std::sync::Arc;
 
 use trace_format::definition::{Coverage, SwitchedOff};
 use trace_format::{Definition, Event, Kind, Source};
+use tracer_plan::plan::{Action, Operand, Planner, Role, RuntimeTable, Site, Switch, Switches};
+use tracer_plan::profile::{EventKind, Field};
 
 use self::calls::Calls;
 use self::context::Context;
@@ -35,8 +37,6 @@ use self::names::Names;
 pub use self::recent::Recent;
 use self::spans::OpenSpan;
 use self::values::Values;
-use crate::plan::{Action, Operand, Planner, Role, Site, Switch, Switches, Table};
-use crate::profile::{EventKind, Field};
 use crate::target::AddressSpace;
 
 /// Where the results go.
@@ -54,7 +54,7 @@ pub struct Lowering {
     runtimes: Vec<Runtime>,
     calls: Calls,
     /// The tables of workers and nodes.
-    tables: Vec<Table>,
+    tables: Vec<RuntimeTable>,
     off: Switches,
 }
 
@@ -136,7 +136,7 @@ impl Lowering {
 
     pub fn add_table(
         &mut self,
-        table: Table,
+        table: RuntimeTable,
         time_ns: u64,
         sink: &mut impl Sink,
     ) -> io::Result<()> {
@@ -167,7 +167,12 @@ impl Lowering {
         read
     }
 
-    fn read_table(&mut self, table: &Table, time_ns: u64, sink: &mut impl Sink) -> io::Result<()> {
+    fn read_table(
+        &mut self,
+        table: &RuntimeTable,
+        time_ns: u64,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
         for row in tables::rows(table, self.names.space(), time_ns) {
             for action in &table.row.actions {
                 self.event(&Values::new(action, &row.hit()), sink)?;

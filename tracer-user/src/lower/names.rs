@@ -1,9 +1,9 @@
 //! Finds the text that a probe cannot read for itself.
 
 use foldhash::HashMap;
+use tracer_plan::elf::SymbolName;
 
 use super::hit;
-use crate::binary::Name;
 use crate::target::AddressSpace;
 
 /// Bounds each table, whose keys the traced program chooses.
@@ -48,8 +48,8 @@ impl Names {
                     .string(self.space.constant_pointer(type_info.wrapping_add(8))?)?,
             );
             // A star marks a type that is local to its file.
-            let readable =
-                Name::new(&format!("_ZTS{}", mangled.trim_start_matches('*'))).with_parameters();
+            let readable = SymbolName::new(&format!("_ZTS{}", mangled.trim_start_matches('*')))
+                .with_parameters();
             Some(unqualified(readable.trim_start_matches("typeinfo name for ")).to_owned())
         };
         bounded(&mut self.classes)

@@ -1,9 +1,9 @@
 //! Pairs the spans whose two ends are separate probes.
 
 use foldhash::HashMap;
+use tracer_plan::plan::{Switch, Switches};
 
 use super::recent::Recent;
-use crate::plan::{Switch, Switches};
 
 /// Bounds the spans that one thread has begun and not ended.
 const MAX_OPEN: usize = 4096;

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use tracer_abi::{Memory, Outcome, Slots, TextRead, slot};
+use tracer_plan::plan::{Reading, RuntimeTable};
+use tracer_plan::profile::Field;
 
 use super::hit::{Hit, SavedHit};
 use super::values::Values;
-use crate::plan::{Reading, Table};
-use crate::profile::Field;
 use crate::target::AddressSpace;
 
 /// The count comes from the traced program, which may hold anything.
 const MAX_ROWS: u64 = 1 << 16;
 
-pub fn rows(table: &Table, space: &AddressSpace, time_ns: u64) -> Vec<SavedHit> {
+pub fn rows(table: &RuntimeTable, space: &AddressSpace, time_ns: u64) -> Vec<SavedHit> {
     let Some(image) = space
         .images
         .iter()

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tracer_abi::{Memory, Outcome, Slots, TextRead, slot};
+use tracer_plan::plan::Need;
+use tracer_plan::profile::{Profile, span_probe};
+use tracer_plan::testing::RSP;
+use tracer_plan::testing::library;
 
 use super::*;
-use crate::binary::x86_64::RSP;
-use crate::binary::x86_64::testing::library;
-use crate::plan::Need;
-use crate::profile::{Profile, span_probe};
 
 const FIBERS: usize = 3;
 

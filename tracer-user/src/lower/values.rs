@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use arrayvec::ArrayVec;
 use trace_format::Arg;
 use tracer_abi::Recipe;
+use tracer_plan::plan::{Action, Operand};
+use tracer_plan::profile::{Field, MAX_ARGS, NumberFormat, Text, Value};
 
 use super::hit::{self, Hit};
 use super::names::Names;
-use crate::plan::{Action, Operand};
-use crate::profile::{Field, Format, MAX_ARGS, Text, Value};
 
 /// Stands for a name that exists but could not be read, which is not the same as having none.
 const UNREADABLE: &str = "(unreadable)";
@@ -204,7 +204,7 @@ impl<'a> Values<'a> {
                 .ok_or(Missing::Null)?
                 .to_owned()
                 .into(),
-            Text::Learnt(operand) => names
+            Text::Named(operand) => names
                 .learnt(self.operand(operand)?)
                 .ok_or(Missing::Null)?
                 .to_owned()
@@ -238,12 +238,12 @@ impl<'a> Values<'a> {
     }
 }
 
-fn formatted(bits: u64, format: Format) -> Arg<'static> {
+fn formatted(bits: u64, format: NumberFormat) -> Arg<'static> {
     match format {
-        Format::Unsigned => Arg::Unsigned(bits),
-        Format::Signed => Arg::Signed(bits.cast_signed()),
-        Format::Address => Arg::Address(bits),
-        Format::F32 => Arg::Float(f32::from_bits(bits as u32).into()),
-        Format::F64 => Arg::Float(f64::from_bits(bits)),
+        NumberFormat::Unsigned => Arg::Unsigned(bits),
+        NumberFormat::Signed => Arg::Signed(bits.cast_signed()),
+        NumberFormat::Address => Arg::Address(bits),
+        NumberFormat::F32 => Arg::Float(f32::from_bits(bits as u32).into()),
+        NumberFormat::F64 => Arg::Float(f64::from_bits(bits)),
     }
 }

@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-
-use crate::plan::{Need, Switch, Switches};
+use tracer_plan::plan::{Need, Switch, Switches};
 
 pub const PERIOD_NS: u64 = 1_000_000_000;
 

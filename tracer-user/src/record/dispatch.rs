@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use trace_format::definition::{End, Overhead};
 use trace_format::{Definition, Event, Kind, Source};
+use tracer_plan::plan::{Planner, Switch};
 
 use super::governor::Governor;
 use super::recorder::Message;
@@ -14,7 +15,6 @@ use super::sites::Sites;
 use super::trace::Trace;
 use crate::kernel::sys;
 use crate::lower::{Hit, Lowering, Sink};
-use crate::plan::{Planner, Switch};
 
 pub struct Dispatch {
     pub governor: Governor,

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
 
 use analyzer::render::units::some_of;
+use tracer_plan::plan::{Need, Switch, Switches};
 
 use super::budget::{self, Charge, Meter, PERIOD_NS, WARNING_SHARE};
 use super::recorder::Notice;
 use super::sites::Sites;
 use crate::kernel::HitCosts;
-use crate::plan::{Need, Switch, Switches};
 
 /// How many probes a message names.
 const NAMED: usize = 3;

@@ -9,13 +9,13 @@ use std::thread::JoinHandle;
 use anyhow::{Context, anyhow};
 use trace_format::Definition;
 use trace_format::definition::{Coverage, End, Run};
+use tracer_plan::plan::{RuntimeTable, Site, Switch};
 
 use super::drain::Drain;
 use super::flight::Trigger;
 use super::sites::Term;
 use super::trace::{Destination, Progress, Trace};
 use crate::kernel::sys;
-use crate::plan::{Site, Switch, Table};
 use crate::target::{AddressSpace, is_readable};
 
 /// What the session tells the drain thread.
@@ -37,7 +37,7 @@ pub enum Message {
     },
     Tables {
         pid: u32,
-        tables: Vec<Table>,
+        tables: Vec<RuntimeTable>,
     },
     /// The process is held at its exit until `done` is dropped.
     LastLook {

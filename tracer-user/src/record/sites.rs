@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::plan::Site;
+use tracer_plan::plan::Site;
 
 /// When a set of probes counts. They go in one by one, and a hit on the first while the last is
 /// missing could pair with the wrong event.

@@ -4,10 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::binary::Binary;
-use crate::plan::{Action, Finding, Findings, Origin, Plan, Planner, Site, explain_miss};
-use crate::profile::Profile;
-use crate::target::{BinaryCache, Image, Process};
+use tracer_plan::Binary;
+use tracer_plan::plan::{
+    Action, Diagnostic, Diagnostics, Plan, Planner, ProbeId, Site, explain_miss,
+};
+use tracer_plan::profile::Profile;
+
+use crate::target::{BinaryCache, Image, Process, print_warnings};
 
 /// A program that imports none of these will never run code that it has not mapped yet.
 const LOADS_CODE: [&str; 2] = ["dlopen", "dlmopen"];
@@ -18,7 +21,7 @@ const STARTS_PROGRAMS: [&str; 5] = ["exec", "fexecve", "posix_spawn", "system", 
 pub enum Demand {
     AnyRuntime,
     Profile(usize),
-    Probe(Origin),
+    Probe(ProbeId),
 }
 
 /// A demand that is not met so far.
@@ -34,16 +37,16 @@ pub struct Survey {
     cache: BinaryCache,
     /// Those of every process.
     binaries: Vec<Arc<Binary>>,
-    found: BTreeSet<Origin>,
-    placed: BTreeSet<Origin>,
-    refusals: BTreeMap<Origin, String>,
+    found: BTreeSet<ProbeId>,
+    placed: BTreeSet<ProbeId>,
+    refusals: BTreeMap<ProbeId, String>,
 }
 
 /// One process, and what has been planned for it.
 pub struct Subject {
     pub process: Process,
     pub images: Vec<Image>,
-    pub findings: Findings,
+    pub findings: Diagnostics,
     planned: Vec<Arc<Binary>>,
 }
 
@@ -52,7 +55,7 @@ impl Subject {
         Self {
             process,
             images: Vec::new(),
-            findings: Findings::default(),
+            findings: Diagnostics::default(),
             planned: Vec::new(),
         }
     }
@@ -85,17 +88,19 @@ impl Survey {
         let mut plan = self
             .planner
             .plan(&subject.planned, subject.planned.len() - known);
-        for finding in plan.findings.drain(..) {
+        for finding in plan.diagnostics.drain(..) {
             self.note(subject, finding);
         }
+        self.print_warnings();
         Ok(plan)
     }
 
     /// Records what became of a planned site.
     pub fn settle(&mut self, subject: &mut Subject, site: &Site, refusal: Option<&str>) {
+        print_warnings(&site.binary);
         for origin in site.reading.actions.iter().filter_map(Action::origin) {
             match refusal {
-                Some(reason) => self.note(subject, Finding::Refused(origin, reason.to_owned())),
+                Some(reason) => self.note(subject, Diagnostic::Refused(origin, reason.into())),
                 None => drop(self.placed.insert(origin)),
             }
         }
@@ -178,7 +183,15 @@ impl Survey {
 
     fn imports(&self, prefixes: &[&str]) -> bool {
         let mut imports = self.binaries.iter().flat_map(|it| it.symbols().imports());
-        imports.any(|name| prefixes.iter().any(|it| name.starts_with(it)))
+        let is_imported = imports.any(|name| prefixes.iter().any(|it| name.starts_with(it)));
+        self.print_warnings();
+        is_imported
+    }
+
+    fn print_warnings(&self) {
+        for binary in &self.binaries {
+            print_warnings(binary);
+        }
     }
 
     fn is_met(&self, demand: Demand) -> bool {
@@ -187,13 +200,13 @@ impl Survey {
         is_repeat || self.placed.iter().any(|it| demand.covers(*it))
     }
 
-    fn note(&mut self, subject: &mut Subject, finding: Finding) {
-        if let Finding::Refused(origin, reason) = &finding {
+    fn note(&mut self, subject: &mut Subject, finding: Diagnostic) {
+        if let Diagnostic::Refused(origin, reason) = &finding {
             self.refusals
                 .entry(*origin)
-                .or_insert_with(|| reason.clone());
+                .or_insert_with(|| reason.to_string());
         }
-        if let Finding::Found(origin) = finding {
+        if let Diagnostic::Found(origin) = finding {
             self.found.insert(origin);
         }
         subject.findings.add(finding);
@@ -201,7 +214,7 @@ impl Survey {
 }
 
 impl Demand {
-    fn covers(self, origin: Origin) -> bool {
+    fn covers(self, origin: ProbeId) -> bool {
         match self {
             Self::AnyRuntime => true,
             Self::Profile(index) => origin.profile == index,

@@ -8,12 +8,12 @@ use anyhow::{Context, ensure};
 use trace_format::Definition;
 use trace_format::definition::Probes;
 use tracer_abi::{Cookie, MAX_SITES};
+use tracer_plan::plan::{Need, Site, Switch, Switches};
 
 use super::Subject;
 use super::recorder::{Message, Recorder};
 use super::sites::Term;
 use crate::kernel::{Link, Method, Point, Program, sys};
-use crate::plan::{Need, Site, Switch, Switches};
 use crate::target::Process;
 
 pub struct Tracee {

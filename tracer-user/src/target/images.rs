@@ -13,9 +13,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use foldhash::{HashMap, HashSet};
+use tracer_plan::Binary;
+use tracer_plan::elf::OpenError;
 
 use super::Process;
-use crate::binary::Binary;
 use crate::terminal;
 
 /// A binary, and where one process has it.
@@ -24,6 +25,11 @@ pub struct Image {
     pub binary: Arc<Binary>,
     /// Added to a stated address, it gives the address at run time.
     pub load_bias: u64,
+}
+
+/// A binary is read piece by piece, so any lookup in it may leave a warning.
+pub fn print_warnings(binary: &Binary) {
+    binary.take_warnings().into_iter().for_each(terminal::warn);
 }
 
 /// Opens each file once, however many processes map it.
@@ -127,9 +133,11 @@ impl BinaryCache {
             }
             file => file?,
         };
-        let binary = Binary::new(file, mapping.path.clone(), root)
-            .ok()
-            .map(Arc::new);
+        let binary = Binary::new(file, mapping.path.clone(), root);
+        if let Err(OpenError::OverLimit(reason)) = &binary {
+            terminal::warn(format!("{} is not read: {reason}", mapping.path.display()));
+        }
+        let binary = binary.ok().map(Arc::new);
         Ok(self.files.entry(identity).or_insert(binary).clone())
     }
 }

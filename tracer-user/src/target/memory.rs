@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use tracer_abi::MAX_TEXT;
 
-use super::{Image, Process};
+use super::{Image, Process, print_warnings};
 
 #[derive(Default)]
 pub struct AddressSpace {
@@ -41,9 +41,7 @@ impl AddressSpace {
     /// Unlike a probe, this can reach a page that was never touched. A constant comes from its
     /// file, so that it is still there after the process has exited.
     pub fn string(&self, address: u64) -> Option<Vec<u8>> {
-        if let Some(constant) = self
-            .image(address)
-            .and_then(|(image, at)| image.binary.constant_string(at))
+        if let Some(constant) = self.in_image(address, |image, at| image.binary.constant_string(at))
         {
             return Some(constant[..constant.len().min(MAX_TEXT)].to_vec());
         }
@@ -60,27 +58,31 @@ impl AddressSpace {
 
     /// The symbol at `address`; else its binary and offset; else the number.
     pub fn describe(&self, address: u64) -> String {
-        self.image(address).map_or_else(
-            || format!("{address:#x}"),
-            |(image, at)| image.binary.describe_body(at),
-        )
+        self.in_image(address, |image, at| Some(image.binary.describe_body(at)))
+            .unwrap_or_else(|| format!("{address:#x}"))
     }
 
     /// The pointer at `address`, which must be one that only the loader writes.
     pub fn constant_pointer(&self, address: u64) -> Option<u64> {
-        let from_file = || {
-            let (image, at) = self.image(address)?;
-            Some(image.binary.pointer_at(at)?.wrapping_add(image.load_bias))
-        };
-        self.load(address, 8).or_else(from_file)
+        let from_file =
+            |image: &Image, at| Some(image.binary.pointer_at(at)?.wrapping_add(image.load_bias));
+        self.load(address, 8)
+            .or_else(|| self.in_image(address, from_file))
     }
 
-    fn image(&self, address: u64) -> Option<(&Image, u64)> {
+    fn in_image<'a, T>(
+        &'a self,
+        address: u64,
+        read: impl FnOnce(&'a Image, u64) -> Option<T>,
+    ) -> Option<T> {
         let mut stated = self
             .images
             .iter()
             .map(|it| (it, address.wrapping_sub(it.load_bias)));
-        stated.find(|(image, at)| image.binary.contains(*at))
+        let (image, at) = stated.find(|(image, at)| image.binary.contains(*at))?;
+        let found = read(image, at);
+        print_warnings(&image.binary);
+        found
     }
 }
 

@@ -8,7 +8,7 @@ mod memory;
 mod process;
 
 pub use self::follow::{Change, Follower, Watch};
-pub use self::images::{BinaryCache, Image};
+pub use self::images::{BinaryCache, Image, print_warnings};
 pub use self::invoker::Invoker;
 pub use self::launch::Gate;
 pub use self::memory::AddressSpace;

@@ -14,8 +14,8 @@ use anyhow::{bail, ensure};
 use nix::fcntl::{AT_FDCWD, AtFlags, readlinkat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{getuid, linkat};
+use tracer_plan::descriptor::{by_descriptor, hold};
 
-use crate::descriptor::{by_descriptor, hold};
 use crate::target::Invoker;
 use crate::terminal;
 

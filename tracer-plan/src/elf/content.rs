@@ -1,0 +1,213 @@
+//! The bytes of an ELF file that somebody else controls.
+//!
+//! The file is not mapped: its owner could cut it, and the next look would kill the tracer. Each
+//! section and segment is copied when it is first needed, and stays as it was then.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as Le, ReadRef};
+
+use super::{Elf, limits};
+
+const NOT_ELF: &str = "it is not a 64-bit ELF file";
+
+/// What went wrong with a file and its debug files, until the caller takes it.
+#[derive(Clone, Default)]
+pub struct Warnings(Arc<Mutex<Vec<String>>>);
+
+impl Warnings {
+    pub fn push(&self, warning: String) {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(warning);
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+pub struct Content {
+    pub warnings: Warnings,
+    /// For warnings.
+    pub name: String,
+    source: Source,
+    len: u64,
+    /// What the headers declare, by where each ends and begins. `None` if it could not be read.
+    pieces: BTreeMap<(u64, u64), OnceLock<Option<Vec<u8>>>>,
+}
+
+enum Source {
+    File(Arc<File>, Stamp),
+    Memory(Vec<u8>),
+}
+
+/// Changes when a file is written to.
+type Stamp = (u64, SystemTime);
+
+fn stamp(file: &File) -> io::Result<Stamp> {
+    let metadata = file.metadata()?;
+    Ok((metadata.len(), metadata.modified()?))
+}
+
+impl Content {
+    pub fn of_file(name: String, file: Arc<File>, warnings: Warnings) -> Result<Self> {
+        let stamp = stamp(&file)?;
+        Self::new(name, stamp.0, Source::File(file, stamp), warnings)
+    }
+
+    pub fn of_bytes(name: String, bytes: Vec<u8>, warnings: Warnings) -> Result<Self> {
+        Self::new(name, bytes.len() as u64, Source::Memory(bytes), warnings)
+    }
+
+    fn new(name: String, len: u64, source: Source, warnings: Warnings) -> Result<Self> {
+        let mut content = Self {
+            warnings,
+            name,
+            source,
+            len,
+            pieces: BTreeMap::new(),
+        };
+        content.declare(0, size_of::<FileHeader64<Le>>() as u64);
+        let header = *(FileHeader64::<Le>::parse(&content).ok()).context(NOT_ELF)?;
+        let segments = header.e_phnum(Le).into();
+        let sections = match header.e_shnum(Le) {
+            // The true number is too large for this field.
+            0 if header.e_shoff(Le) != 0 => u64::MAX,
+            count => count.into(),
+        };
+        limits::SEGMENTS.check(segments)?;
+        limits::SECTIONS.check(sections)?;
+        content.declare_table::<ProgramHeader64<Le>>(header.e_phoff(Le), segments);
+        content.declare_table::<SectionHeader64<Le>>(header.e_shoff(Le), sections);
+
+        let segments = header.program_headers(Le, &content).map(<[_]>::to_vec);
+        let sections = header.section_headers(Le, &content).map(<[_]>::to_vec);
+        content.declare_segments(&segments.ok().context(NOT_ELF)?)?;
+        content.declare_sections(&sections.ok().context(NOT_ELF)?)?;
+        Elf::parse(&content).ok().context(NOT_ELF)?;
+        Ok(content)
+    }
+
+    /// Returns the size, or 0 for what lies outside the file and so is never read.
+    fn declare(&mut self, start: u64, size: u64) -> u64 {
+        let end = start.checked_add(size).filter(|end| *end <= self.len);
+        self.pieces
+            .extend(end.map(|end| ((end, start), OnceLock::new())));
+        end.map_or(0, |_| size)
+    }
+
+    fn declare_table<T>(&mut self, start: u64, count: u64) {
+        self.declare(start, count * size_of::<T>() as u64);
+    }
+
+    fn declare_segments(&mut self, headers: &[ProgramHeader64<Le>]) -> Result<()> {
+        let (mut all, mut code) = (0, 0);
+        for header in headers {
+            if matches!(header.p_type(Le), elf::PT_LOAD | elf::PT_NOTE) {
+                let size = self.declare(header.p_offset(Le), header.p_filesz(Le));
+                all += size;
+                code += size * u64::from(header.p_flags(Le) & elf::PF_X != 0);
+                limits::LOADED_BYTES.check(all)?;
+            }
+        }
+        limits::CODE_BYTES.check(code)?;
+        Ok(limits::check_overlap(all, self.len)?)
+    }
+
+    fn declare_sections(&mut self, headers: &[SectionHeader64<Le>]) -> Result<()> {
+        let (mut all, mut tables) = (0, 0);
+        for header in headers {
+            let is_table = header.sh_type(Le) != elf::SHT_PROGBITS;
+            // DWARF may be far larger than the limit, and is never read.
+            if let Some((start, size)) = header.file_range(Le)
+                && (is_table || size <= limits::TABLE_BYTES.most)
+            {
+                let size = self.declare(start, size);
+                all += size;
+                tables += size * u64::from(is_table);
+                limits::TABLE_BYTES.check(tables)?;
+            }
+        }
+        Ok(limits::check_overlap(all, self.len)?)
+    }
+
+    pub fn elf(&self) -> Elf<'_> {
+        Elf::parse(self).expect("the same copies were parsed when the file was opened")
+    }
+
+    /// Whether `range` is a section or a segment that lies within the file.
+    pub fn declares(&self, range: &Range<u64>) -> bool {
+        self.pieces.contains_key(&(range.end, range.start))
+    }
+
+    /// A section or a segment, from its start or from within.
+    pub fn get(&self, range: Range<u64>) -> Option<&[u8]> {
+        let tightest = self.pieces.range(..=(range.end, range.start)).next_back();
+        let (&(end, start), piece) = tightest.filter(|(key, _)| key.0 == range.end)?;
+        let read = || {
+            let warn = |cause: &_| {
+                self.warnings
+                    .push(format!("cannot read {}: {cause}", self.name));
+            };
+            self.read(start..end).inspect_err(warn).ok()
+        };
+        let bytes = piece.get_or_init(read).as_ref()?;
+        bytes.get((range.start - start) as usize..)
+    }
+
+    /// The CRC-32 of the whole file.
+    pub fn checksum(&self) -> Result<u32> {
+        const STEP: usize = 1 << 20;
+        limits::CHECKSUMMED_BYTES.check(self.len)?;
+        let mut hasher = crc32fast::Hasher::new();
+        for start in (0..self.len).step_by(STEP) {
+            hasher.update(&self.read(start..self.len.min(start + STEP as u64))?);
+        }
+        Ok(hasher.finalize())
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        match &self.source {
+            Source::Memory(bytes) => Ok(bytes[range.start as usize..range.end as usize].to_vec()),
+            Source::File(file, opened) => {
+                let mut bytes = vec![0; (range.end - range.start) as usize];
+                let read = file.read_exact_at(&mut bytes, range.start);
+                if stamp(file)? != *opened {
+                    return Err(io::Error::other("it has changed since it was opened"));
+                }
+                read.map(|()| bytes)
+            }
+        }
+    }
+}
+
+impl<'a> ReadRef<'a> for &'a Content {
+    fn len(self) -> Result<u64, ()> {
+        Ok(self.len)
+    }
+
+    fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
+        if size == 0 {
+            return Ok(&[]);
+        }
+        let end = offset.checked_add(size).ok_or(())?;
+        self.get(offset..end).ok_or(())
+    }
+
+    fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
+        let bytes = self.get(range).ok_or(())?;
+        let searched = &bytes[..bytes.len().min(limits::NAME_BYTES + 1)];
+        Ok(&bytes[..memchr::memchr(delimiter, searched).ok_or(())?])
+    }
+}

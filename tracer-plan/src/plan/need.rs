@@ -1,0 +1,122 @@
+//! Which probes a recording can do without, when they cost too much.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use trace_format::definition::subject;
+
+use crate::profile::{Detail, EventKind, Field, Probe, ProbePoint, Profile};
+
+/// Optional events that are switched off together, because a part of them would mislead.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Switch {
+    purpose: Arc<str>,
+    /// The profile, and its subject that a part of the run would give wrong numbers for.
+    pub hides: Option<(usize, &'static str)>,
+}
+
+pub type Switches = BTreeSet<Switch>;
+
+/// For how long an action or a site is needed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Always,
+    /// Until all of these are off.
+    Until(Switches),
+}
+
+impl Need {
+    /// Of the events that `probe` makes at the function or USDT probe `label`.
+    pub fn of(index: usize, profile: &Profile, probe: &Probe, label: &str) -> Self {
+        use EventKind as E;
+
+        let runtime = &profile.name;
+        let has_state = probe.fields.iter().any(|(field, _)| *field == Field::State);
+        let (purpose, subject) = match probe.event {
+            kind if runtime.is_empty() && is_glob_match(probe, label) => {
+                (format!("{kind} {label}"), None)
+            }
+            _ if probe.detail != Some(Detail::Full) => return Self::Always,
+            kind @ (E::Span | E::Instant | E::Counter) => (
+                format!("{runtime} {kind} {label}"),
+                has_state.then_some(subject::WORKER_STATES),
+            ),
+            E::SpanBegin | E::SpanEnd => {
+                (format!("{runtime} states"), Some(subject::WORKER_STATES))
+            }
+            E::CopyEnd => (format!("{runtime} copy times"), None),
+            E::MessageReceive => (format!("{runtime} message arrivals"), None),
+            E::TaskCreate
+            | E::TaskSubmit
+            | E::TaskDone
+            | E::Dependency
+            | E::Access
+            | E::Tag
+            | E::TagDependency
+            | E::TagDone => (format!("{runtime} task graph"), Some(subject::DEPENDENCIES)),
+            _ => return Self::Always,
+        };
+        Self::Until(Switches::from([Switch {
+            purpose: purpose.into(),
+            hides: subject.map(|it| (index, it)),
+        }]))
+    }
+
+    pub fn never() -> Self {
+        Self::Until(Switches::new())
+    }
+
+    pub fn of_all<'a>(needs: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::never();
+        needs.into_iter().for_each(|it| all.add(it));
+        all
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            (Self::Until(own), Self::Until(more)) => own.extend(more.iter().cloned()),
+            _ => *self = Self::Always,
+        }
+    }
+
+    pub fn switches(&self) -> impl Iterator<Item = &Switch> {
+        match self {
+            Self::Always => None,
+            Self::Until(switches) => Some(switches),
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    #[inline]
+    pub fn is_over(&self, off: &Switches) -> bool {
+        !off.is_empty() && matches!(self, Self::Until(switches) if switches.is_subset(off))
+    }
+}
+
+impl Switch {
+    #[cfg(feature = "testing")]
+    pub fn named(purpose: &str) -> Self {
+        Self {
+            purpose: purpose.into(),
+            hides: None,
+        }
+    }
+}
+
+impl fmt::Display for Switch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.purpose)
+    }
+}
+
+/// `operator*` and `f(char*)` have a star, and yet name one function.
+fn is_glob_match(probe: &Probe, label: &str) -> bool {
+    let written = match &probe.point {
+        ProbePoint::Function(pattern) => pattern.to_string(),
+        ProbePoint::Usdt { provider, name } => format!("{provider}:{name}"),
+        _ => return false,
+    };
+    written.contains(['*', '?']) && written != label
+}
