@@ -1,7 +1,7 @@
 //! Facts that describe the run rather than a moment in it.
 //!
 //! A definition may follow the events that use it, and may be repeated. The last one with the same
-//! [`Definition::key`] holds.
+//! [`Definition::key`] holds, within its [`Image`].
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,8 @@ pub enum Definition {
     Overhead(Overhead),
     SwitchedOff(SwitchedOff),
     Window(Window),
+    Image(Image),
+    PeakOverhead(PeakOverhead),
     /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
     #[serde(other)]
     #[doc(hidden)]
@@ -55,6 +57,20 @@ pub struct Process {
     pub command: Vec<String>,
     /// Whether the tracer started it, rather than attached to it.
     pub launched: bool,
+}
+
+/// Says that the definitions of `pid` that follow belong to this image: one program in one process.
+///
+/// An exec starts a new image, and so does a process that is given a used pid. Without this marker,
+/// definitions belong to image 0. [`Process`], [`Exit`], [`Overhead`], [`PeakOverhead`] and
+/// [`SwitchedOff`] belong to the whole process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub pid: u32,
+    /// Counts, from 0, the images of this pid of which anything was recorded.
+    pub number: u32,
+    /// The number of the first image of the same process.
+    pub process: u32,
 }
 
 /// The end of a traced process. Only a parent learns the status or the signal.
@@ -153,13 +169,22 @@ pub struct Node {
     pub device: Option<u32>,
 }
 
-/// What the probes have cost a process so far: an estimate, from the hits that reached the tracer.
+/// What the probes have cost a process so far: an estimate, from the number of hits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overhead {
     pub pid: u32,
     pub hits: u64,
     /// The CPU time of those hits, over all threads.
     pub estimated_ns: u64,
+}
+
+/// What the probes cost the busiest thread of a process, in the period that ended at `time_ns`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PeakOverhead {
+    pub pid: u32,
+    pub time_ns: u64,
+    /// Of that period: 0.1 is 10%.
+    pub share: f64,
 }
 
 /// Optional probes that were removed, to keep within an overhead budget.
@@ -206,6 +231,8 @@ enum Identity {
     Overhead(u32),
     SwitchedOff(u32, String),
     Window,
+    Image(u32, u32),
+    PeakOverhead(u32, u64),
     Unknown,
 }
 
@@ -214,18 +241,22 @@ impl Definition {
     pub fn key(&self) -> Key {
         Key(match self {
             Self::Run(_) => Identity::Run,
-            Self::Clock(it) => Identity::Clock(it.monotonic_ns),
-            Self::Process(it) => Identity::Process(it.pid),
-            Self::Exit(it) => Identity::Exit(it.pid),
-            Self::Probes(it) => Identity::Probes(it.pid, it.sites.first().map(|site| site.id)),
-            Self::Coverage(it) => {
-                Identity::Coverage(it.pid, it.runtime.clone(), it.subject.clone())
+            Self::Clock(clock) => Identity::Clock(clock.monotonic_ns),
+            Self::Process(process) => Identity::Process(process.pid),
+            Self::Exit(exit) => Identity::Exit(exit.pid),
+            Self::Probes(Probes { pid, sites, .. }) => {
+                Identity::Probes(*pid, sites.first().map(|site| site.id))
             }
-            Self::Worker(it) => Identity::Worker(it.pid, it.runtime.clone(), it.id),
-            Self::Node(it) => Identity::Node(it.pid, it.runtime.clone(), it.id),
-            Self::Overhead(it) => Identity::Overhead(it.pid),
-            Self::SwitchedOff(it) => Identity::SwitchedOff(it.pid, it.purpose.clone()),
+            Self::Coverage(of) => {
+                Identity::Coverage(of.pid, of.runtime.clone(), of.subject.clone())
+            }
+            Self::Worker(worker) => Identity::Worker(worker.pid, worker.runtime.clone(), worker.id),
+            Self::Node(node) => Identity::Node(node.pid, node.runtime.clone(), node.id),
+            Self::Overhead(overhead) => Identity::Overhead(overhead.pid),
+            Self::SwitchedOff(off) => Identity::SwitchedOff(off.pid, off.purpose.clone()),
             Self::Window(_) => Identity::Window,
+            Self::Image(image) => Identity::Image(image.pid, image.number),
+            Self::PeakOverhead(peak) => Identity::PeakOverhead(peak.pid, peak.time_ns),
             Self::Unknown => Identity::Unknown,
         })
     }
@@ -240,8 +271,18 @@ impl Definition {
             | Self::Worker(Worker { pid, .. })
             | Self::Node(Node { pid, .. })
             | Self::Overhead(Overhead { pid, .. })
+            | Self::Image(Image { pid, .. })
+            | Self::PeakOverhead(PeakOverhead { pid, .. })
             | Self::SwitchedOff(SwitchedOff { pid, .. }) => Some(*pid),
             Self::Run(_) | Self::Clock(_) | Self::Window(_) | Self::Unknown => None,
         }
+    }
+
+    /// Whether it speaks of a whole process, rather than of one image.
+    pub(crate) fn outlives_exec(&self) -> bool {
+        !matches!(
+            self,
+            Self::Probes(_) | Self::Coverage(_) | Self::Worker(_) | Self::Node(_)
+        )
     }
 }

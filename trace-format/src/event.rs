@@ -22,7 +22,8 @@ impl<'a> Event<'a> {
     }
 }
 
-/// Where an event happened. Task, span, worker and node ids belong to one `(pid, runtime)`.
+/// Where an event happened. Task, span, worker and node ids belong to one runtime in one
+/// [image](crate::definition::Image) of one pid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Source<'a> {
     pub pid: u32,
@@ -99,7 +100,7 @@ macro_rules! vocabulary {
 
 vocabulary! {
     /// Events of probe `site` were dropped between now and `until_ns`. Whatever overlaps that gap,
-    /// in any process of the trace, may be paired wrongly.
+    /// within [`Event::loss_scope`], may be paired wrongly.
     1 "loss" Loss { until_ns: u64, site: Option<u32>, count: Option<u64> }
 
     /// The application handed a task to the runtime. A task id is never used twice.
@@ -153,4 +154,22 @@ vocabulary! {
     23 "migration" Migration { src: Option<u32>, dst: Option<u32>, task: Option<u64> }
     /// A span's probes were switched off while it was open, so its end will not be seen.
     24 "span_abandoned" SpanAbandoned { span: u64 }
+
+    /// The process exited, or replaced its program. Later events of its pid are of `image` + 1.
+    25 "image_end" ImageEnd { image: u32 }
+    /// The thread was created. One with no such event is as old as its image.
+    26 "thread_begin" ThreadBegin {}
+    /// The thread exited. Its id may then be given to another.
+    27 "thread_end" ThreadEnd {}
+}
+
+impl Kind<'_> {
+    /// Whether it bounds a lifetime, rather than tells what the program did. No count of events
+    /// includes these.
+    pub fn is_lifetime(&self) -> bool {
+        matches!(
+            self,
+            Self::ImageEnd { .. } | Self::ThreadBegin { .. } | Self::ThreadEnd { .. }
+        )
+    }
 }

@@ -27,7 +27,9 @@
 mod chunk;
 mod columns;
 pub mod definition;
+mod definitions;
 mod event;
+mod loss;
 mod packer;
 mod reader;
 mod text;
@@ -35,7 +37,10 @@ mod writer;
 
 pub use columns::{EventChunk, Events, Malformed};
 pub use definition::Definition;
+#[doc(hidden)]
+pub use definitions::Definitions;
 pub use event::{Arg, Event, Kind, Source};
+pub use loss::LossScope;
 #[doc(hidden)]
 pub use packer::{Packed, Packer};
 pub use reader::{Damage, DamageKind, Item, OpenError, Reader};

@@ -168,7 +168,11 @@ impl<R: Read> Reader<R> {
             let before = self.allowance;
             self.allowance = before.saturating_add(MOST_EXPANSION * len as u64);
             let item = expand(&mut self.decompressor, &header, stored, &mut self.allowance)
-                .and_then(|it| it.map(|it| decode(&header, it, offset)).transpose());
+                .and_then(|payload| {
+                    payload
+                        .map(|bytes| decode(&header, bytes, offset))
+                        .transpose()
+                });
             self.input.skip(len);
             self.next_sequence = Some(sequence.wrapping_add(1));
             match item {
@@ -259,7 +263,7 @@ fn decode(header: &Header, payload: Vec<u8>, offset: u64) -> Result<Item, Damage
     let item = match header.kind.get() {
         chunk::DEFINITIONS => serde_json::Deserializer::from_slice(&payload)
             .into_iter()
-            .filter(|it| !matches!(it, Ok(Definition::Unknown)))
+            .filter(|line| !matches!(line, Ok(Definition::Unknown)))
             .collect::<Result<_, _>>()
             .map(Item::Definitions),
         chunk::END => serde_json::from_slice(&payload).map(Item::End),

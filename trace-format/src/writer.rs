@@ -1,10 +1,9 @@
 //! Appends chunks to a trace.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::definition::{End, Key};
-use crate::{Definition, Event, MAGIC, Packed, Packer, VERSION, chunk};
+use crate::definition::{End, Image};
+use crate::{Definition, Definitions, Event, MAGIC, Packed, Packer, VERSION, chunk};
 
 /// Definitions are repeated once this many times their size has been written since, so that a
 /// damaged file keeps them at a cost of about 1%.
@@ -17,8 +16,8 @@ const FULL_DEFINITIONS: usize = 1 << 20;
 pub struct Writer<W> {
     frames: Frames<W>,
     packer: Packer,
-    definitions: BTreeMap<Key, Definition>,
-    unwritten: Vec<Definition>,
+    definitions: Definitions,
+    unwritten: Vec<(Image, Definition)>,
     /// What the last repeat of the definitions took, and those that were written since.
     definition_bytes: u64,
     repeat_at: u64,
@@ -35,7 +34,7 @@ impl<W: Write> Writer<W> {
                 bytes: header.len() as u64,
             },
             packer: Packer::new()?,
-            definitions: BTreeMap::new(),
+            definitions: Definitions::default(),
             unwritten: Vec::new(),
             definition_bytes: 0,
             repeat_at: 0,
@@ -57,14 +56,10 @@ impl<W: Write> Writer<W> {
     /// Adds a definition, unless it says nothing new.
     pub fn define(&mut self, definition: Definition) {
         // Clock pairs stand in for one another, so none needs repeating.
-        let is_known = !matches!(definition, Definition::Clock(_))
-            && self
-                .definitions
-                .insert(definition.key(), definition.clone())
-                .as_ref()
-                == Some(&definition);
-        if !is_known {
-            self.unwritten.push(definition);
+        if let Definition::Clock(_) = definition {
+            self.unwritten.push((Image::default(), definition));
+        } else if let Some((image, news)) = self.definitions.define(definition) {
+            self.unwritten.push((image, news.clone()));
         }
     }
 
@@ -102,27 +97,31 @@ impl<W: Write> Writer<W> {
 
     fn write_events(&mut self, watermark_ns: u64) -> io::Result<()> {
         let events = self.packer.take(watermark_ns)?;
-        events.iter().try_for_each(|it| self.frames.write(it))
+        events.iter().try_for_each(|chunk| self.frames.write(chunk))
     }
 
     /// Writes the new ones or, to repeat them, all.
     fn write_definitions(&mut self, repeats: bool) -> io::Result<()> {
         let before = self.frames.bytes;
-        let new =
-            (self.unwritten.iter()).filter(|it| !repeats || matches!(it, Definition::Clock(_)));
-        let all = self.definitions.values().filter(|_| repeats);
+        let unwritten = std::mem::take(&mut self.unwritten);
+        let new = (unwritten.iter())
+            .map(|(image, definition)| (*image, definition))
+            .filter(|(_, definition)| !repeats || matches!(definition, Definition::Clock(_)));
+        let all = self.definitions.iter().filter(|_| repeats);
         let mut definitions = all.chain(new).peekable();
         let mut lines = Vec::new();
-        while let Some(definition) = definitions.next() {
-            serde_json::to_writer(&mut lines, definition)?;
-            lines.push(b'\n');
+        while let Some((image, definition)) = definitions.next() {
+            // Each has a marker of its own, so that no damage can give it to another image.
+            for line in self.definitions.marker(image).iter().chain([definition]) {
+                serde_json::to_writer(&mut lines, line)?;
+                lines.push(b'\n');
+            }
             if lines.len() >= FULL_DEFINITIONS || definitions.peek().is_none() {
                 self.frames
                     .write(&self.packer.pack_text(chunk::DEFINITIONS, &lines)?)?;
                 lines.clear();
             }
         }
-        self.unwritten.clear();
         let written = self.frames.bytes - before;
         if repeats {
             self.definition_bytes = 0;

@@ -71,7 +71,7 @@ impl Encoder {
         varint::put_slice(payload, &self.strings.table);
         varint::put_slice(payload, &self.source_table);
         for (kind, columns) in self.columns.iter_mut().enumerate() {
-            let Some(last) = columns.iter().rposition(|it| !it.bytes.is_empty()) else {
+            let Some(last) = columns.iter().rposition(|column| !column.bytes.is_empty()) else {
                 continue;
             };
             varint::put(payload, kind as u64);
