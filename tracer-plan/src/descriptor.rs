@@ -18,3 +18,17 @@ pub fn hold(path: &Path, flags: i32) -> io::Result<File> {
 pub fn by_descriptor(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
+
+/// Never opens a pipe, which would wait, or a device, which might act. The file that is checked is
+/// the one that is opened, whatever becomes of its name meanwhile.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let held = hold(path, 0)?;
+    if !held.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    // Its owner could hold a lease on it.
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(by_descriptor(&held))
+}

@@ -5,8 +5,8 @@ use std::hint::black_box;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::arch::x86_64::{self, ArgumentHomes, Body};
-use crate::elf::{Binary, SymbolName, usdt};
+use crate::arch::{self, Binary, Body, TrackedArgument};
+use crate::elf::{SymbolName, usdt};
 use crate::expr::{Atom, Compiler, Expr};
 use crate::plan::Planner;
 use crate::profile::{Probe, Profile, Usage, call_probe, span_probe, usdt_probe};
@@ -15,12 +15,12 @@ pub fn usdt_note(content: &[u8]) {
     let locate = |name: &str| match name {
         "stats" => Ok(Expr::from(0x4000) + Expr::register(tracer_abi::slot::FLAGS)),
         "local" => Ok(Expr::register(tracer_abi::slot::THREAD_POINTER) - 16.into()),
-        _ => Err(String::new()),
+        _ => Err(name.into()),
     };
     let note = usdt::parse_note(content, Some(0x2000));
     let mut compiler = Compiler::default();
-    for operand in note.iter().flat_map(|it| &it.operands) {
-        _ = usdt::parse_argument(operand, &locate).and_then(|it| compiler.value(&it.value));
+    for operand in note.iter().flat_map(|note| &note.operands) {
+        _ = arch::usdt_argument(operand, &locate).and_then(|(expr, _)| compiler.value(&expr));
     }
     black_box(compiler.finish());
 }
@@ -39,14 +39,14 @@ pub fn probe_flags(text: &str) {
 fn compile(probe: &Probe) {
     let bind = |expr: &Expr| {
         expr.replace(|atom| match atom {
-            Atom::Arg(n) => Some(x86_64::argument(*n)),
+            Atom::Arg(n) => Some(arch::argument(*n)),
             Atom::Row | Atom::Symbol(_) | Atom::Layout(..) => Some(Expr::register(0)),
             _ => None,
         })
     };
     let mut compiler = Compiler::default();
     for condition in &probe.when {
-        _ = (condition.try_map(|it| Ok(bind(it)))).and_then(|it| compiler.filter(&it));
+        _ = compiler.filter(&bind(&condition.value), condition.wants_zero);
     }
     for (_, value) in &probe.fields {
         _ = value.try_map(&mut |expr, usage| match usage {
@@ -82,7 +82,7 @@ pub fn binary(path: &Path) {
     for site in planner.plan(std::slice::from_ref(&binary), 1).sites {
         black_box((site.describe(0), binary.describe_body(site.address)));
     }
-    // What the runtimes' layouts ask of the functions that they know by name.
+    // This is what the runtimes ask of the functions that they know by name.
     for symbol in binary.symbols().all().iter().take(8) {
         black_box((
             binary.accessor(symbol.address),
@@ -90,8 +90,8 @@ pub fn binary(path: &Path) {
         ));
         black_box(binary.calls_of(&symbol.linker_name));
         if let Ok(body) = Body::decode(&binary, symbol.address) {
-            for call in ArgumentHomes::follow(&binary, &body, 0).calls() {
-                black_box(body.lead_up(&binary, call));
+            for call in TrackedArgument::follow(&body, 0).calls() {
+                black_box(body.lead_up(call));
             }
         }
     }

@@ -22,5 +22,5 @@ mod runtimes;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-pub use self::elf::Binary;
+pub use self::arch::Binary;
 pub use self::refusal::Refusal;

@@ -5,8 +5,16 @@
 #[error("{0}")]
 pub struct Refusal(String);
 
+pub type Result<T, E = Refusal> = std::result::Result<T, E>;
+
 impl<T: Into<String>> From<T> for Refusal {
     fn from(reason: T) -> Self {
         Self(reason.into())
     }
 }
+
+/// Returns a formatted [`Refusal`] from the function.
+macro_rules! refuse {
+    ($($reason:tt)*) => { return Err(format!($($reason)*).into()) };
+}
+pub(crate) use refuse;

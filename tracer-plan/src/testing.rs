@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-pub use crate::arch::x86_64::{RAX, RSP};
-use crate::elf::Binary;
+use crate::arch::Binary;
+pub use crate::arch::{RAX, RSP};
 
 /// A library whose function `f` is `code`: Intel syntax, with `;` between instructions.
 pub fn function(code: &str) -> (Binary, u64) {

@@ -1,5 +1,27 @@
-//! Everything that depends on the processor.
+//! Everything that depends on the processor: registers, the calling convention, the syntax of USDT
+//! operands, the decoding of instructions, and what a probe costs on each.
+//!
+//! The other modules use only what is listed here, and ask an [`Instruction`] only for its address
+//! and that of the next one. Another architecture is another module that provides the same list.
 
-pub(crate) mod x86_64;
+mod x86_64;
 
-pub use crate::arch::x86_64::Cost;
+pub use self::x86_64::abi::{
+    argument, argument_at_branch, argument_in_frame, is_general_register, mixed_arguments,
+    register_named, result, return_address, stack_pointer,
+};
+pub use self::x86_64::accessor::Accessor;
+pub use self::x86_64::binary::Binary;
+pub use self::x86_64::body::Body;
+pub use self::x86_64::decode::{
+    BranchTarget, Cost, Instruction, disassemble, global_operand, instruction_at, instructions,
+    is_direct_call, jump_target, taken, target, virtual_call_offset,
+};
+pub use self::x86_64::exits::{ExitKind, exits, loops_to_entry, runs_on_to};
+pub use self::x86_64::machine::{Machine, stored_field};
+pub use self::x86_64::placement::{Placement, place_entry, place_exit, place_mark};
+pub use self::x86_64::tracking::TrackedArgument;
+pub use self::x86_64::usdt::usdt_argument;
+
+#[cfg(feature = "testing")]
+pub use self::x86_64::abi::{RAX, RSP};

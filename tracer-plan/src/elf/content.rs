@@ -8,42 +8,29 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian as Le, ReadRef};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as Le, Object, ObjectSection, ReadRef};
 
-use super::{Elf, limits};
+use super::{OpenError, Warnings, limits};
 
-const NOT_ELF: &str = "it is not a 64-bit ELF file";
+type Result<T, E = OpenError> = std::result::Result<T, E>;
 
-/// What went wrong with a file and its debug files, until the caller takes it.
-#[derive(Clone, Default)]
-pub struct Warnings(Arc<Mutex<Vec<String>>>);
+pub type Elf<'a> = ElfFile64<'a, Le, &'a Content>;
 
-impl Warnings {
-    pub fn push(&self, warning: String) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(warning);
-    }
-
-    pub fn take(&self) -> Vec<String> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
+const SEGMENT_HEADER_BYTES: u64 = size_of::<ProgramHeader64<Le>>() as u64;
+const SECTION_HEADER_BYTES: u64 = size_of::<SectionHeader64<Le>>() as u64;
 
 pub struct Content {
-    pub warnings: Warnings,
-    /// For warnings.
+    /// What warnings call the file.
     pub name: String,
+    pub warnings: Warnings,
     source: Source,
     len: u64,
-    /// What the headers declare, by where each ends and begins. `None` if it could not be read.
+    /// What the headers declare, by where each ends and begins. A failed read leaves `None`.
     pieces: BTreeMap<(u64, u64), OnceLock<Option<Vec<u8>>>>,
 }
 
@@ -52,7 +39,7 @@ enum Source {
     Memory(Vec<u8>),
 }
 
-/// Changes when a file is written to.
+/// The size and the time of modification, which change when a file is written to.
 type Stamp = (u64, SystemTime);
 
 fn stamp(file: &File) -> io::Result<Stamp> {
@@ -79,7 +66,7 @@ impl Content {
             pieces: BTreeMap::new(),
         };
         content.declare(0, size_of::<FileHeader64<Le>>() as u64);
-        let header = *(FileHeader64::<Le>::parse(&content).ok()).context(NOT_ELF)?;
+        let header = *FileHeader64::<Le>::parse(&content)?;
         let segments = header.e_phnum(Le).into();
         let sections = match header.e_shnum(Le) {
             // The true number is too large for this field.
@@ -88,14 +75,14 @@ impl Content {
         };
         limits::SEGMENTS.check(segments)?;
         limits::SECTIONS.check(sections)?;
-        content.declare_table::<ProgramHeader64<Le>>(header.e_phoff(Le), segments);
-        content.declare_table::<SectionHeader64<Le>>(header.e_shoff(Le), sections);
+        content.declare(header.e_phoff(Le), segments * SEGMENT_HEADER_BYTES);
+        content.declare(header.e_shoff(Le), sections * SECTION_HEADER_BYTES);
 
         let segments = header.program_headers(Le, &content).map(<[_]>::to_vec);
         let sections = header.section_headers(Le, &content).map(<[_]>::to_vec);
-        content.declare_segments(&segments.ok().context(NOT_ELF)?)?;
-        content.declare_sections(&sections.ok().context(NOT_ELF)?)?;
-        Elf::parse(&content).ok().context(NOT_ELF)?;
+        content.declare_segments(&segments?)?;
+        content.declare_sections(&sections?)?;
+        Elf::parse(&content)?;
         Ok(content)
     }
 
@@ -105,10 +92,6 @@ impl Content {
         self.pieces
             .extend(end.map(|end| ((end, start), OnceLock::new())));
         end.map_or(0, |_| size)
-    }
-
-    fn declare_table<T>(&mut self, start: u64, count: u64) {
-        self.declare(start, count * size_of::<T>() as u64);
     }
 
     fn declare_segments(&mut self, headers: &[ProgramHeader64<Le>]) -> Result<()> {
@@ -122,7 +105,7 @@ impl Content {
             }
         }
         limits::CODE_BYTES.check(code)?;
-        Ok(limits::check_overlap(all, self.len)?)
+        limits::sum_of_sizes(self.len).check(all)
     }
 
     fn declare_sections(&mut self, headers: &[SectionHeader64<Le>]) -> Result<()> {
@@ -139,11 +122,24 @@ impl Content {
                 limits::TABLE_BYTES.check(tables)?;
             }
         }
-        Ok(limits::check_overlap(all, self.len)?)
+        limits::sum_of_sizes(self.len).check(all)
     }
 
     pub fn elf(&self) -> Elf<'_> {
         Elf::parse(self).expect("the same copies were parsed when the file was opened")
+    }
+
+    /// A section's address and content, which is never expanded.
+    pub fn section(&self, name: &str) -> Option<(u64, &[u8])> {
+        let elf = self.elf();
+        let section = elf.section_by_name(name)?;
+        Some((section.address(), section.data().ok()?))
+    }
+
+    pub fn build_id(&self) -> Option<String> {
+        let id = self.elf().build_id().ok()??;
+        let digits = id.iter().map(|byte| format!("{byte:02x}"));
+        (id.len() <= limits::BUILD_ID_BYTES).then(|| digits.collect())
     }
 
     /// Whether `range` is a section or a segment that lies within the file.
@@ -155,12 +151,12 @@ impl Content {
     pub fn get(&self, range: Range<u64>) -> Option<&[u8]> {
         let tightest = self.pieces.range(..=(range.end, range.start)).next_back();
         let (&(end, start), piece) = tightest.filter(|(key, _)| key.0 == range.end)?;
+        let warning = |cause| format!("cannot read {}: {cause}", self.name);
         let read = || {
-            let warn = |cause: &_| {
-                self.warnings
-                    .push(format!("cannot read {}: {cause}", self.name));
-            };
-            self.read(start..end).inspect_err(warn).ok()
+            let bytes = self.read(start..end);
+            bytes
+                .map_err(|cause| self.warnings.push(warning(cause)))
+                .ok()
         };
         let bytes = piece.get_or_init(read).as_ref()?;
         bytes.get((range.start - start) as usize..)
@@ -168,11 +164,11 @@ impl Content {
 
     /// The CRC-32 of the whole file.
     pub fn checksum(&self) -> Result<u32> {
-        const STEP: usize = 1 << 20;
+        const BLOCK: usize = 1 << 20;
         limits::CHECKSUMMED_BYTES.check(self.len)?;
         let mut hasher = crc32fast::Hasher::new();
-        for start in (0..self.len).step_by(STEP) {
-            hasher.update(&self.read(start..self.len.min(start + STEP as u64))?);
+        for start in (0..self.len).step_by(BLOCK) {
+            hasher.update(&self.read(start..self.len.min(start + BLOCK as u64))?);
         }
         Ok(hasher.finalize())
     }
@@ -206,8 +202,12 @@ impl<'a> ReadRef<'a> for &'a Content {
     }
 
     fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
-        let bytes = self.get(range).ok_or(())?;
-        let searched = &bytes[..bytes.len().min(limits::NAME_BYTES + 1)];
-        Ok(&bytes[..memchr::memchr(delimiter, searched).ok_or(())?])
+        string_until(delimiter, self.get(range).ok_or(())?).ok_or(())
     }
+}
+
+/// The start of `bytes`, unless it is longer than a name may be.
+pub fn string_until(delimiter: u8, bytes: &[u8]) -> Option<&[u8]> {
+    let searched = &bytes[..bytes.len().min(limits::NAME_BYTES + 1)];
+    Some(&bytes[..memchr::memchr(delimiter, searched)?])
 }

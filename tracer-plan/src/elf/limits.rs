@@ -1,5 +1,7 @@
 //! What an ELF file may ask of the tracer. `docs/functions.md` states each of these.
 
+use super::OpenError;
+
 /// A file that exceeds one of these is not read.
 pub struct Limit {
     pub most: u64,
@@ -35,35 +37,29 @@ pub const ALL_NAME_BYTES: u64 = 2 << 30;
 /// A mangled name can refer to its own parts, and so double with every few letters.
 pub const DEMANGLED_BYTES: usize = 16 << 10;
 
-/// The places in a C++ name that each double the time to demangle it.
+/// How many parts of a C++ name may each double the time to demangle it.
 pub const AMBIGUITIES: usize = 16;
 
 pub const FUNCTION_BYTES: u64 = 16 << 20;
 
-/// How many others may begin inside a function. Each is decoded on its own.
+/// How many other functions may begin inside a function. Each is decoded on its own.
 pub const INNER_FUNCTIONS: usize = 32;
 
 pub const USDT_NOTE_BYTES: usize = 16 << 10;
 pub const USDT_OPERANDS: usize = 64;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Exceeded(&'static str);
-
 impl Limit {
-    pub fn check(&self, amount: u64) -> Result<(), Exceeded> {
-        (amount <= self.most)
-            .then_some(())
-            .ok_or(Exceeded(self.excess))
+    pub fn check(&self, amount: u64) -> Result<(), OpenError> {
+        if amount > self.most {
+            return Err(OpenError::OverLimit(self.excess));
+        }
+        Ok(())
     }
 }
 
 /// Notes lie inside segments, so a few bytes count twice. Beyond that, a small file could pass for
 /// a huge one.
-pub fn check_overlap(sum_of_sizes: u64, file_len: u64) -> Result<(), Exceeded> {
-    limit(
-        file_len.saturating_mul(2),
-        "its sections or segments overlap",
-    )
-    .check(sum_of_sizes)
+pub fn sum_of_sizes(file_len: u64) -> Limit {
+    let most = file_len.saturating_mul(2);
+    limit(most, "its sections or segments overlap")
 }

@@ -1,4 +1,7 @@
 //! What a linker name says: the function that it belongs to, and which part of it.
+//!
+//! An optimiser copies and splits functions, and marks each result with a suffix, as in
+//! `f.isra.0.cold`. What precedes the suffixes may be mangled, for C++ or for Rust.
 
 use std::fmt::{self, Write};
 
@@ -24,7 +27,7 @@ pub enum FunctionPart {
     Cold,
 }
 
-/// From the most telling to the least.
+/// A name with several suffixes is the part that comes first here.
 const SUFFIXES: [(&str, FunctionPart); 9] = [
     (".cold", FunctionPart::Cold),
     (".part", FunctionPart::Tail),
@@ -39,41 +42,25 @@ const SUFFIXES: [(&str, FunctionPart); 9] = [
 
 impl<'a> SymbolName<'a> {
     pub fn new(linker_name: &'a str) -> Self {
-        let position = |suffix: &str| {
-            let ends_there = |at: &usize| {
-                matches!(
-                    linker_name.as_bytes().get(at + suffix.len()),
-                    None | Some(b'.')
-                )
-            };
-            linker_name
-                .match_indices(suffix)
-                .map(|(at, _)| at)
-                .find(ends_there)
-        };
-        let mut name = Self {
-            stem: linker_name,
-            part: FunctionPart::Whole,
-        };
+        let (mut stem, mut part) = (linker_name, FunctionPart::Whole);
         if linker_name.contains('.') {
-            for (suffix, part) in SUFFIXES.into_iter().rev() {
-                if let Some(at) = position(suffix) {
-                    name = Self {
-                        stem: &name.stem[..at.min(name.stem.len())],
-                        part,
-                    };
+            for (suffix, marked) in SUFFIXES.into_iter().rev() {
+                let next_byte = |at| linker_name.as_bytes().get(at + suffix.len());
+                let mut starts = linker_name.match_indices(suffix).map(|(at, _)| at);
+                if let Some(at) = starts.find(|&at| matches!(next_byte(at), None | Some(b'.'))) {
+                    (stem, part) = (&stem[..at.min(stem.len())], marked);
                 }
             }
         }
-        name
+        Self { stem, part }
     }
 
-    /// As the source has it, without parameters or Rust's hash.
+    /// Gives the name as the source has it, without parameters or Rust's hash.
     pub fn readable(&self) -> String {
         self.demangled(DemangleOptions::new().no_params().no_return_type())
     }
 
-    /// With a C++ function's parameters, which tell overloads apart.
+    /// Includes a C++ function's parameters, which tell overloads apart.
     pub fn with_parameters(&self) -> String {
         self.demangled(DemangleOptions::new().no_return_type())
     }
@@ -101,14 +88,15 @@ impl<'a> SymbolName<'a> {
     }
 }
 
-/// The places that the demangler may read twice, and that double its time when they nest: `new` and
-/// `delete` in an expression, and a template parameter with arguments (`T_I`, `T0_I`, ...) in a
-/// conversion operator. The same letters in an identifier count too, which errs on the safe side.
+/// Counts the parts that the demangler may read twice, and that double its time when they nest:
+/// `new` and `delete` in an expression, and a template parameter with arguments (`T_I`, `T0_I`,
+/// ...) in a conversion operator. The same letters in an identifier count too, which errs on the
+/// safe side.
 fn ambiguities(mangled: &str) -> usize {
-    let is_operator = |it: &&[u8]| matches!(*it, b"nw" | b"na" | b"dl" | b"da");
+    let is_operator = |pair: &&[u8]| matches!(*pair, b"nw" | b"na" | b"dl" | b"da");
     let operators = mangled.as_bytes().windows(2).filter(is_operator);
     let (_, conversion) = mangled.split_once("cv").unwrap_or_default();
-    let has_arguments = |it: &&str| it.trim_start_matches(char::is_numeric).starts_with("_I");
+    let has_arguments = |rest: &&str| rest.trim_start_matches(char::is_numeric).starts_with("_I");
     operators.count() + conversion.split('T').skip(1).filter(has_arguments).count()
 }
 
@@ -118,9 +106,8 @@ struct Demangled(String);
 impl Write for Demangled {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        (self.0.len() <= DEMANGLED_BYTES)
-            .then_some(())
-            .ok_or(fmt::Error)
+        let fits = self.0.len() <= DEMANGLED_BYTES;
+        fits.then_some(()).ok_or(fmt::Error)
     }
 }
 
@@ -156,7 +143,7 @@ mod tests {
         // Each parameter is `p<T, T>` of the one before.
         let doubling = |count| {
             let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().take(count);
-            let parameters = String::from_iter(digits.map(|it| format!("S_IS{it}_S{it}_E")));
+            let parameters = String::from_iter(digits.map(|n| format!("S_IS{n}_S{n}_E")));
             format!("_Z1f1pIiiE{parameters}")
         };
         assert_eq!(

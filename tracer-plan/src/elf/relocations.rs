@@ -1,24 +1,35 @@
 //! What the loader will write into a binary's pointers.
+//!
+//! In position-independent code a pointer is blank in the file, and a relocation says what belongs
+//! there: an address in the binary, or a symbol that the loader looks up in all of them.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
+use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget};
 
-use super::{Elf, symbols};
+use super::content::Elf;
+use super::symbols::names_fit;
+
+/// The numbers that an architecture gives to the relocations that matter here.
+pub struct RelocationTypes {
+    pub relative: u32,
+    pub absolute: u32,
+    pub slots: [u32; 2],
+}
 
 #[derive(Default)]
 pub struct Relocations {
     /// Slots of the global offset table, and the symbol that each will point to.
     slots: HashMap<u64, Arc<str>>,
-    /// Pointers into the binary itself.
-    pointers: HashMap<u64, u64>,
+    /// Where each pointer into the binary itself lies, and where it leads.
+    pub pointers: HashMap<u64, u64>,
 }
 
 impl Relocations {
-    pub(super) fn read(elf: &Elf<'_>) -> Self {
+    pub(super) fn read(elf: &Elf<'_>, types: &RelocationTypes) -> Self {
         let mut all = Self::default();
-        let symbols = (elf.dynamic_symbol_table()).filter(|_| symbols::names_fit(elf, true));
+        let symbols = (elf.dynamic_symbol_table()).filter(|_| names_fit(elf, true));
         let mut names = HashMap::<_, Arc<str>>::default();
         for (address, relocation) in elf.dynamic_relocations().into_iter().flatten() {
             let RelocationFlags::Elf { r_type } = relocation.flags() else {
@@ -29,15 +40,13 @@ impl Relocations {
                 _ => None,
             };
             let addend = relocation.addend().cast_unsigned();
-            match (r_type, symbol) {
-                (elf::R_X86_64_RELATIVE, _) => {
-                    all.pointers.insert(address, addend);
+            match symbol {
+                _ if r_type == types.relative => all.pointers.extend([(address, addend)]),
+                Some(symbol) if r_type == types.absolute && !symbol.is_undefined() => {
+                    let target = symbol.address().wrapping_add(addend);
+                    all.pointers.insert(address, target);
                 }
-                (elf::R_X86_64_64, Some(symbol)) if !symbol.is_undefined() => {
-                    all.pointers
-                        .insert(address, symbol.address().wrapping_add(addend));
-                }
-                (elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT, Some(symbol)) => {
+                Some(symbol) if types.slots.contains(&r_type) => {
                     let name = names.entry(symbol.index());
                     let name = name.or_insert_with(|| symbol.name().unwrap_or_default().into());
                     all.slots.insert(address, name.clone());
@@ -53,17 +62,7 @@ impl Relocations {
     }
 
     pub fn slots_of(&self, symbol: &str) -> impl Iterator<Item = u64> {
-        self.slots
-            .iter()
-            .filter(move |(_, name)| ***name == *symbol)
-            .map(|(slot, _)| *slot)
-    }
-
-    pub fn pointer_at(&self, address: u64) -> Option<u64> {
-        self.pointers.get(&address).copied()
-    }
-
-    pub fn pointer_targets(&self) -> impl Iterator<Item = u64> {
-        self.pointers.values().copied()
+        let slots = self.slots.iter();
+        slots.filter_map(move |(slot, name)| (**name == *symbol).then_some(*slot))
     }
 }

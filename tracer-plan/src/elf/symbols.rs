@@ -1,19 +1,21 @@
 //! The functions and variables that a binary defines.
+//!
+//! The dynamic table lists what is exported, and survives stripping. The static table lists the
+//! rest, and may have been moved to a debug file. Both are merged into one list, by address.
 
 use std::ops::Range;
 
 use object::read::elf::{ElfSymbol64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSymbol, elf};
 
-use super::{Binary, Content, Elf, FunctionPart, SymbolName, debug_file, limits};
-
-type ElfSymbol<'data, 'file> = ElfSymbol64<'data, 'file, LittleEndian, &'data Content>;
+use super::content::{Content, Elf};
+use super::{FunctionPart, SymbolName, limits};
 
 #[derive(Clone, Debug)]
 pub struct Symbol {
-    /// As the linker knows it, less any version.
+    /// The name that the linker knows, without any version.
     pub linker_name: Box<str>,
-    /// For a thread-local, its offset in the binary's block.
+    /// For a thread-local, this is its offset in the binary's block.
     pub address: u64,
     pub size: u64,
     pub kind: SymbolKind,
@@ -44,7 +46,7 @@ impl Symbol {
 }
 
 pub struct Symbols {
-    /// By address; aliases with the plainest name first.
+    /// They are sorted by address, and of several aliases the plainest comes first.
     defined: Vec<Symbol>,
     /// The few symbols of `defined` that are cold parts.
     cold: Vec<Symbol>,
@@ -53,40 +55,29 @@ pub struct Symbols {
 }
 
 impl Symbols {
-    pub(super) fn read(binary: &Binary) -> Self {
-        let elf = binary.elf();
-        let has_names = names_fit(&elf, true);
+    /// `debug_file` is asked only if the binary has no static table.
+    pub(super) fn read(elf: &Elf<'_>, debug_file: impl FnOnce() -> Option<Content>) -> Self {
+        let has_names = names_fit(elf, true);
         let dynamic = || elf.dynamic_symbols().take_while(|_| has_names);
-        let mut defined: Vec<_> = dynamic().filter_map(|it| parse(&it, true)).collect();
+        let mut defined = Vec::from_iter(dynamic().filter_map(|entry| parse(&entry, true)));
         let exported = defined.len();
-        let mut add_table = |elf: &Elf<'_>| {
-            if names_fit(elf, false) {
-                defined.extend(elf.symbols().filter_map(|it| parse(&it, false)));
-            }
-        };
-        if elf.symbol_table().is_some() {
-            add_table(&elf);
-        } else if let Some(file) =
-            debug_file::separate(binary).or_else(|| debug_file::embedded(binary))
-        {
-            add_table(&file.elf());
+        let debug = elf.symbol_table().is_none().then(debug_file).flatten();
+        let full = debug.as_ref().unwrap_or(elf.data()).elf();
+        if names_fit(&full, false) {
+            defined.extend(full.symbols().filter_map(|entry| parse(&entry, false)));
         }
         let is_stripped = defined.len() == exported;
 
         // The sort is stable, so of two entries for one symbol the exported one is kept.
         defined.sort_by(|a, b| order(a).cmp(&order(b)));
         defined.dedup_by(|a, b| order(a) == order(b));
-        let imports = dynamic().filter(ObjectSymbol::is_undefined);
+        let is_cold = |symbol: &&Symbol| symbol.name().part == FunctionPart::Cold;
+        let undefined = dynamic().filter(ObjectSymbol::is_undefined);
+        let imports = undefined.filter_map(|entry| Some(entry.name().ok()?.into()));
         Self {
-            cold: defined
-                .iter()
-                .filter(|it| it.name().part == FunctionPart::Cold)
-                .cloned()
-                .collect(),
+            cold: defined.iter().filter(is_cold).cloned().collect(),
             defined,
-            imports: imports
-                .filter_map(|it| Some(it.name().ok()?.into()))
-                .collect(),
+            imports: imports.collect(),
             is_stripped,
         }
     }
@@ -95,43 +86,48 @@ impl Symbols {
         &self.defined
     }
 
-    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Symbol> {
-        self.defined
-            .iter()
-            .filter(move |it| *it.linker_name == *name)
+    pub fn code(&self) -> impl Iterator<Item = &Symbol> {
+        self.defined.iter().filter(|symbol| symbol.is_code())
     }
 
-    /// The address of the function with this linker name.
-    pub fn function(&self, name: &str) -> Option<u64> {
+    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Symbol> {
+        let is_named = move |symbol: &&Symbol| *symbol.linker_name == *name;
+        self.defined.iter().filter(is_named)
+    }
+
+    /// The addresses of the functions with this linker name.
+    pub fn functions(&self, name: &str) -> impl Iterator<Item = u64> {
         self.named(name)
-            .find(|it| it.kind == SymbolKind::Function)
-            .map(|it| it.address)
+            .filter_map(|symbol| (symbol.kind == SymbolKind::Function).then_some(symbol.address))
+    }
+
+    pub fn function(&self, name: &str) -> Option<u64> {
+        self.functions(name).next()
     }
 
     pub fn containing(&self, address: u64) -> Option<&Symbol> {
-        let before = &self.defined[..self.defined.partition_point(|it| it.address <= address)];
+        let up_to = |symbol: &Symbol| symbol.address <= address;
+        let before = &self.defined[..self.defined.partition_point(up_to)];
         let nearest = before.last()?.address;
-        before[before.partition_point(|it| it.address < nearest)..]
+        before[before.partition_point(|symbol| symbol.address < nearest)..]
             .iter()
-            .filter(|it| it.kind != SymbolKind::ThreadLocal)
-            .find(|it| it.address == address || it.range().contains(&address))
+            .filter(|symbol| symbol.kind != SymbolKind::ThreadLocal)
+            .find(|symbol| symbol.address == address || symbol.range().contains(&address))
     }
 
     /// The addresses at which functions begin, from `address` on.
     pub fn starts_from(&self, address: u64) -> impl Iterator<Item = u64> {
-        self.defined[self.defined.partition_point(|it| it.address < address)..]
+        let is_before = |symbol: &Symbol| symbol.address < address;
+        self.defined[self.defined.partition_point(is_before)..]
             .chunk_by(|a, b| a.address == b.address)
             .filter(|aliases| aliases.iter().any(Symbol::is_code))
             .map(|aliases| aliases[0].address)
     }
 
     pub fn cold_parts<'a>(&'a self, function: &Symbol) -> impl Iterator<Item = &'a Symbol> {
-        let is_its = |rest: &str| rest.starts_with(".cold");
-        self.cold.iter().filter(move |it| {
-            it.linker_name
-                .strip_prefix(&*function.linker_name)
-                .is_some_and(is_its)
-        })
+        let prefix = format!("{}.cold", function.linker_name);
+        let belongs = move |part: &&Symbol| part.linker_name.starts_with(&prefix);
+        self.cold.iter().filter(belongs)
     }
 
     pub fn imports(&self) -> &[Box<str>] {
@@ -157,7 +153,7 @@ pub(super) fn names_fit(elf: &Elf<'_>, is_dynamic: bool) -> bool {
     };
     let size = |index| {
         let header = elf.elf_section_table().section(index);
-        header.map_or(0, |it| it.sh_size(LittleEndian))
+        header.map_or(0, |header| header.sh_size(LittleEndian))
     };
     let stored = size(table.section()).saturating_add(size(table.string_section()));
     let room = (stored.saturating_mul(limits::NAME_SHARING)).min(limits::ALL_NAME_BYTES);
@@ -174,7 +170,10 @@ pub(super) fn names_fit(elf: &Elf<'_>, is_dynamic: bool) -> bool {
     left.is_some()
 }
 
-fn parse(symbol: &ElfSymbol<'_, '_>, is_exported: bool) -> Option<Symbol> {
+fn parse<'a>(
+    symbol: &ElfSymbol64<'a, '_, LittleEndian, &'a Content>,
+    is_exported: bool,
+) -> Option<Symbol> {
     let kind = match symbol.elf_symbol().st_type() {
         elf::STT_FUNC => SymbolKind::Function,
         elf::STT_GNU_IFUNC => SymbolKind::Resolver,

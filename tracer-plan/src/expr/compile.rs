@@ -1,8 +1,12 @@
 //! Turns expressions into the steps of a [`Recipe`].
+//!
+//! A step computes `base + index × scale + offset`, and may load from there and mask the result.
+//! Each load or cast thus takes one step, whose result later steps use like a register.
 
 use tracer_abi::{MAX_STEPS, Recipe, Step, flag, slot};
 
-use super::{Atom, Condition, Expr};
+use super::{Atom, Expr};
+use crate::refusal::{Result, refuse};
 
 /// Builds one recipe. Each method returns the step that will hold the value.
 #[derive(Clone, Default)]
@@ -11,15 +15,15 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn value(&mut self, expr: &Expr) -> Result<u8, String> {
+    pub fn value(&mut self, expr: &Expr) -> Result<u8> {
         let step = self.last_step(expr)?;
         self.shared(step)
     }
 
-    /// Also drops the hit in the kernel when `condition` is false.
-    pub fn filter(&mut self, condition: &Condition) -> Result<u8, String> {
-        let position = self.value(&condition.value)?;
-        self.steps[usize::from(position)].flags |= match condition.wants_zero {
+    /// Also drops the hit in the kernel unless the value is zero, or is not, as wanted.
+    pub fn filter(&mut self, expr: &Expr, wants_zero: bool) -> Result<u8> {
+        let position = self.value(expr)?;
+        self.steps[usize::from(position)].flags |= match wants_zero {
             true => flag::REQUIRE_ZERO,
             false => flag::REQUIRE_NONZERO,
         };
@@ -27,7 +31,7 @@ impl Compiler {
     }
 
     /// Also reads the string there; a fallback only when the string before it was missing.
-    pub fn text(&mut self, pointer: &Expr, is_fallback: bool) -> Result<u8, String> {
+    pub fn text(&mut self, pointer: &Expr, is_fallback: bool) -> Result<u8> {
         let mut step = self.last_step(pointer)?;
         step.flags |= flag::TEXT | if is_fallback { flag::FALLBACK } else { 0 };
         self.push(step)
@@ -43,7 +47,7 @@ impl Compiler {
     }
 
     /// Adds the steps that `expr` builds on, and returns the one that completes it.
-    fn last_step(&mut self, expr: &Expr) -> Result<Step, String> {
+    fn last_step(&mut self, expr: &Expr) -> Result<Step> {
         let (inner, mask, width, is_signed) = match expr.as_atom() {
             Some(Atom::Load(int, address)) => (address, int.mask(), int.bytes, int.signed),
             Some(Atom::Cast(int, value)) => (value, int.mask(), 0, int.signed),
@@ -60,7 +64,7 @@ impl Compiler {
     }
 
     /// A step has one plain and one scaled operand, so a longer sum takes several.
-    fn sum(&mut self, expr: &Expr) -> Result<Step, String> {
+    fn sum(&mut self, expr: &Expr) -> Result<Step> {
         let zero = Step {
             base: slot::ZERO,
             index: slot::ZERO,
@@ -90,18 +94,18 @@ impl Compiler {
         })
     }
 
-    fn operand(&mut self, atom: &Atom) -> Result<u8, String> {
+    fn operand(&mut self, atom: &Atom) -> Result<u8> {
         match atom {
             Atom::Register(register) => Ok(*register),
             Atom::Load(..) | Atom::Cast(..) | Atom::And(..) => {
                 Ok(slot::VALUES + self.value(&atom.clone().into())?)
             }
-            _ => Err("it needs a value that a probe cannot read there".to_owned()),
+            _ => Err("it needs a value that a probe cannot read there".into()),
         }
     }
 
     /// Uses an earlier step that computes the same, if there is one.
-    fn shared(&mut self, step: Step) -> Result<u8, String> {
+    fn shared(&mut self, step: Step) -> Result<u8> {
         let computes_the_same = |known: &Step| {
             Step {
                 flags: known.flags & flag::SIGNED,
@@ -114,11 +118,9 @@ impl Compiler {
         }
     }
 
-    fn push(&mut self, step: Step) -> Result<u8, String> {
+    fn push(&mut self, step: Step) -> Result<u8> {
         if self.steps.len() == MAX_STEPS {
-            return Err(format!(
-                "one probe reads at most {MAX_STEPS} values, pointers included"
-            ));
+            refuse!("one probe reads at most {MAX_STEPS} values, pointers included");
         }
         self.steps.push(step);
         Ok(self.steps.len() as u8 - 1)
@@ -190,11 +192,7 @@ mod tests {
     fn a_filter_drops_the_hit() {
         for (wants_zero, outcome) in [(true, Outcome::Filtered), (false, READ)] {
             let mut compiler = Compiler::default();
-            let condition = Condition {
-                value: Expr::register(1),
-                wants_zero,
-            };
-            let position = compiler.filter(&condition).unwrap();
+            let position = compiler.filter(&Expr::register(1), wants_zero).unwrap();
             assert_eq!(run(compiler, position).0, outcome);
         }
     }

@@ -1,9 +1,12 @@
-//! Gives the names in a probe's expressions their meaning at one place in one binary.
+//! Gives the names in a probe's expressions their meaning at one instruction of one binary.
 
+use super::search::{Arguments, Match};
 use super::{Action, Diagnostic, Need, ProbeId, Role};
-use crate::elf::Binary;
+use crate::arch::Binary;
 use crate::expr::{Atom, Expr};
 use crate::profile::{EventKind, Field, Probe, Profile, Value};
+use crate::refusal::{Result, refuse};
+use crate::runtimes;
 
 pub struct Binder<'a> {
     pub binary: &'a Binary,
@@ -12,85 +15,78 @@ pub struct Binder<'a> {
     pub origin: ProbeId,
 }
 
-/// What `argN` means at a place.
-pub type Arguments<'a> = &'a dyn Fn(u8) -> Result<Expr, String>;
-
 impl Binder<'_> {
     /// A field that cannot be read becomes unknown, and a diagnostic, unless the event needs it.
-    pub fn action(
-        &self,
-        label: &str,
-        arguments: Arguments<'_>,
-        diagnostics: &mut Vec<Diagnostic>,
-    ) -> Result<Action, String> {
-        let probe = self.probe;
-        let mut fields = Vec::new();
+    pub fn action(&self, found: &Match<'_>, diagnostics: &mut Vec<Diagnostic>) -> Result<Action> {
+        use EventKind::{Counter, Instant, Span, SpanBegin};
+
+        let (probe, origin, kind) = (self.probe, self.origin, self.probe.event);
+        let bind = |expr: &Expr| self.bind(expr, &*found.arguments);
+        let mut bound = Vec::new();
         for (field, value) in &probe.fields {
-            let bound = match value.try_map(&mut |expr, _| self.bind(expr, arguments)) {
-                Ok(bound) => bound,
-                Err(reason) if probe.event.fields().0.contains(field) || *field == Field::Task => {
-                    return Err(reason);
-                }
-                Err(reason) => {
-                    diagnostics.push(Diagnostic::UnknownField(self.origin, *field, reason));
+            bound.push((*field, value.try_map(&mut |expr, _| bind(expr))));
+        }
+        // An instant that names no arguments gets those of the note.
+        let note = (found.note).filter(|_| kind == Instant && !probe.has(Field::Args));
+        for operand in note.iter().flat_map(|note| &note.operands) {
+            let argument = self.binary.usdt_argument(operand);
+            let value = argument.map(|(expr, format)| Value::Number(expr, format));
+            bound.push((Field::Args, value));
+        }
+
+        let mut fields = Vec::new();
+        for (field, value) in bound {
+            let is_needed = field == Field::Task || kind.fields().0.contains(&field);
+            let value = match value {
+                Err(reason) if !is_needed => {
+                    diagnostics.push(Diagnostic::UnknownField(origin, field, reason));
                     Value::Unknown
                 }
+                value => value?,
             };
-            fields.push((*field, bound));
+            fields.push((field, value));
         }
-        let needs_name = matches!(
-            probe.event,
-            EventKind::Span | EventKind::SpanBegin | EventKind::Instant | EventKind::Counter
-        );
-        if needs_name && fields.iter().all(|(field, _)| *field != Field::Name) {
-            let state = fields.iter().find(|(field, _)| *field == Field::State);
-            fields.push((
-                Field::Name,
-                state.map_or_else(|| Value::literal(label), |(_, it)| it.clone()),
-            ));
+        if matches!(kind, Span | SpanBegin | Instant | Counter) && !probe.has(Field::Name) {
+            let state = Field::State.among(&fields).cloned();
+            fields.push((Field::Name, state.unwrap_or(Value::literal(&found.label))));
         }
+        let when = probe.when.iter().map(|when| when.try_map(bind));
+        let at_exit = probe.at_exit;
         Ok(Action {
             role: Role::Event {
-                origin: self.origin,
-                kind: probe.event,
-                at_exit: probe.at_exit,
+                origin,
+                kind,
+                at_exit,
             },
-            need: Need::of(self.origin.profile, self.profile, probe, label),
-            when: probe
-                .when
-                .iter()
-                .map(|it| it.try_map(|expr| self.bind(expr, arguments)))
-                .collect::<Result<_, _>>()?,
+            need: Need::of(origin.profile, self.profile, probe, &found.label),
+            when: when
+                .chain(found.when.clone().map(Ok))
+                .collect::<Result<_>>()?,
             fields,
         })
     }
 
-    pub fn bind(&self, expr: &Expr, arguments: Arguments<'_>) -> Result<Expr, String> {
+    pub fn bind(&self, expr: &Expr, arguments: &Arguments<'_>) -> Result<Expr> {
+        let binary = self.binary;
         let bound = expr.try_replace(&mut |atom| match atom {
             Atom::Arg(n) => arguments(*n).map(Some),
             Atom::Row => Ok(Some(Expr::register(0))),
-            Atom::Symbol(name) => self.binary.locate(name).map(Some),
+            Atom::Symbol(name) => binary.locate(name).map(Some),
             Atom::Layout(name, args) => {
-                let layout = self
-                    .profile
-                    .layout
-                    .ok_or_else(|| format!("`${name}` needs a `layout`"))?;
-                let argument = |n: u8| {
-                    let arg = args
-                        .get(usize::from(n))
-                        .ok_or_else(|| format!("`${name}` needs an argument"))?;
-                    self.bind(arg, arguments)
+                let Some(layout) = self.profile.layout else {
+                    refuse!("`${name}` needs a `layout`");
                 };
-                self.bind(&(layout.value)(self.binary, name)?, &argument)
-                    .map(Some)
+                let argument = |n: u8| match args.get(usize::from(n)) {
+                    Some(arg) => self.bind(arg, arguments),
+                    None => refuse!("`${name}` needs an argument"),
+                };
+                let value = runtimes::value(layout, binary, name)?;
+                self.bind(&value, &argument).map(Some)
             }
             _ => Ok(None),
         })?;
         if bound.is_opaque() {
-            return Err(format!(
-                "the value is not within a probe's reach in {}",
-                self.binary
-            ));
+            refuse!("the value is not within a probe's reach in {binary}");
         }
         Ok(bound)
     }

@@ -1,10 +1,14 @@
 //! What became of each probe in one process, and so what the trace can and cannot tell.
+//!
+//! A subject, such as the queue wait, is observable only if some probe of each event that it needs
+//! was found, and none failed. Otherwise a count of zero could pass for a measurement.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use trace_format::definition::{Coverage, subject};
 
-use crate::profile::{EventKind, Field, Profile};
+use crate::profile::{EventKind, Field, Probe, Profile};
+use crate::refusal::{Refusal, Result};
 
 /// How many functions a caveat names.
 const NAMED_FUNCTIONS: usize = 5;
@@ -33,19 +37,36 @@ pub struct ProbeId {
     pub probe: usize,
 }
 
+impl ProbeId {
+    /// Lists the probes of `of`, which has the index `profile`.
+    pub(super) fn all(profile: usize, of: &Profile) -> impl Iterator<Item = (Self, &Probe)> {
+        let ids = (0..).map(move |probe| Self { profile, probe });
+        ids.zip(&of.probes)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Diagnostic {
     /// A binary has this profile's `detect` symbols.
     Detected(usize),
-    /// One place was found for the probe, though a later diagnostic may refuse it.
+    /// An instruction was found for the probe, though a later diagnostic may refuse it.
     Found(ProbeId),
     /// The probe is for another build of the runtime, so its absence hides nothing.
     ForOtherBuilds(ProbeId),
-    /// One of the probe's places cannot be probed.
-    Refused(ProbeId, crate::Refusal),
-    UnknownField(ProbeId, Field, String),
+    /// One of the probe's instructions cannot be probed.
+    Refused(ProbeId, Refusal),
+    UnknownField(ProbeId, Field, Refusal),
     /// This function's spans may end before what it tail-calls has run.
     UnfollowedTailCall(ProbeId, String),
+}
+
+impl Diagnostic {
+    pub(super) fn of(origin: ProbeId, outcome: Result<()>) -> Self {
+        match outcome {
+            Ok(()) => Self::Found(origin),
+            Err(reason) => Self::Refused(origin, reason),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -53,37 +74,27 @@ pub struct Diagnostics {
     profiles: BTreeSet<usize>,
     found: BTreeSet<ProbeId>,
     for_other_builds: BTreeSet<ProbeId>,
-    refusals: BTreeMap<ProbeId, BTreeSet<String>>,
-    unknown_fields: BTreeMap<(ProbeId, String), String>,
+    refusals: BTreeMap<ProbeId, BTreeSet<Refusal>>,
+    unknown_fields: BTreeMap<(ProbeId, Field), Refusal>,
     unfollowed: BTreeSet<String>,
 }
 
 impl Diagnostics {
     pub fn add(&mut self, diagnostic: Diagnostic) {
         match diagnostic {
-            Diagnostic::Detected(profile) => {
-                self.profiles.insert(profile);
-            }
+            Diagnostic::Detected(profile) => _ = self.profiles.insert(profile),
             Diagnostic::Found(origin) => {
                 self.profiles.insert(origin.profile);
                 self.found.insert(origin);
             }
-            Diagnostic::ForOtherBuilds(origin) => {
-                self.for_other_builds.insert(origin);
-            }
+            Diagnostic::ForOtherBuilds(origin) => _ = self.for_other_builds.insert(origin),
             Diagnostic::Refused(origin, reason) => {
-                self.refusals
-                    .entry(origin)
-                    .or_default()
-                    .insert(reason.to_string());
+                self.refusals.entry(origin).or_default().insert(reason);
             }
-            Diagnostic::UnknownField(origin, field, reason) => drop(
-                self.unknown_fields
-                    .insert((origin, field.to_string()), reason),
-            ),
-            Diagnostic::UnfollowedTailCall(_, function) => {
-                self.unfollowed.insert(function);
+            Diagnostic::UnknownField(origin, field, reason) => {
+                self.unknown_fields.insert((origin, field), reason);
             }
+            Diagnostic::UnfollowedTailCall(_, function) => _ = self.unfollowed.insert(function),
         }
     }
 
@@ -92,180 +103,135 @@ impl Diagnostics {
         self.profiles.iter().copied()
     }
 
-    fn refusals(&self, origin: ProbeId) -> impl Iterator<Item = &String> {
-        self.refusals.get(&origin).into_iter().flatten()
-    }
-
     /// What was observed and what was not, by the index of the profile.
     pub fn coverage(&self, pid: u32, profiles: &[Profile]) -> Vec<(usize, Coverage)> {
         let mut all = Vec::new();
+        let mut add = |index: usize, subject, not_observable| {
+            let coverage = Coverage {
+                pid,
+                runtime: profiles[index].name.clone(),
+                subject,
+                not_observable,
+            };
+            all.push((index, coverage));
+        };
         for index in self.profiles() {
-            let profile = &profiles[index];
-            let mut verdicts = BTreeMap::new();
-            for (subject, events) in SUBJECTS {
-                if events
-                    .iter()
-                    .all(|event| profile.probes.iter().any(|it| it.event == *event))
-                {
-                    let gap = events
-                        .iter()
-                        .find_map(|event| self.gap(index, profile, *event));
-                    verdicts.insert(subject.to_owned(), gap);
-                }
+            for (subject, gap) in self.subjects(index, &profiles[index]) {
+                add(index, subject, gap);
             }
-            if profile.has_shared_queue {
-                let gap = [EventKind::TaskSubmit, EventKind::TaskStart]
-                    .into_iter()
-                    .find_map(|it| self.gap(index, profile, it));
-                verdicts.extend([
-                    (subject::STEALS.to_owned(), None),
-                    (subject::MIGRATIONS.to_owned(), gap),
-                ]);
-            }
-            verdicts.extend(
-                self.other_gaps(index, profile)
-                    .map(|(subject, reason)| (subject, Some(reason))),
-            );
-            all.extend(verdicts.into_iter().map(|(subject, not_observable)| {
-                (
-                    index,
-                    Coverage {
-                        pid,
-                        runtime: profile.name.clone(),
-                        subject,
-                        not_observable,
-                    },
-                )
-            }));
         }
-        if let Some((index, first)) = self.profiles().next().zip(self.tail_call_caveat()) {
-            let runtime = profiles[index].name.clone();
-            let subject = "time in some tail calls".to_owned();
-            all.push((
-                index,
-                Coverage {
-                    pid,
-                    runtime,
-                    subject,
-                    not_observable: Some(first),
-                },
-            ));
+        if let Some((index, caveat)) = self.profiles().next().zip(self.tail_call_caveat()) {
+            add(index, "time in some tail calls".to_owned(), Some(caveat));
         }
         all
     }
 
-    /// What the user should hear now: each failure, but not what an optional probe would have given.
+    /// What the user should hear now: each failure, but not what an optional probe would have
+    /// given.
     pub fn warnings(&self, profiles: &[Profile]) -> Vec<String> {
         let mut all = Vec::new();
         for index in self.profiles() {
-            let profile = &profiles[index];
-            for origin in (0..profile.probes.len()).map(|probe| ProbeId {
-                profile: index,
-                probe,
-            }) {
-                all.extend(
-                    self.failure(profile, origin)
-                        .map(|reason| match &*profile.name {
-                            "" => reason,
-                            runtime => format!(
-                                "{runtime}'s {} is not observable: {reason}",
-                                profile.probes[origin.probe].describe()
-                            ),
-                        }),
-                );
+            for (probe, reason) in self.failures(index, &profiles[index]) {
+                all.push(match &*profiles[index].name {
+                    "" => reason,
+                    name => format!("{name}'s {} is not observable: {reason}", probe.describe()),
+                });
             }
         }
-        all.extend(
-            self.unknown_fields
-                .iter()
-                .map(|((_, field), reason)| format!("`{field}` is not observable: {reason}")),
-        );
+        for ((_, field), reason) in &self.unknown_fields {
+            all.push(format!("`{field}` is not observable: {reason}"));
+        }
         all.extend(self.tail_call_caveat());
+        all
+    }
+
+    /// Gives each subject of a profile, with the reason if it is not observable.
+    fn subjects(&self, index: usize, profile: &Profile) -> BTreeMap<String, Option<String>> {
+        let gap = |events: &[EventKind]| {
+            (events.iter()).find_map(|event| self.gap(index, profile, *event))
+        };
+        let is_probed =
+            |event: &EventKind| profile.probes.iter().any(|probe| probe.event == *event);
+        let mut all = BTreeMap::new();
+        for (subject, events) in SUBJECTS {
+            if events.iter().all(is_probed) {
+                all.insert(subject.to_owned(), gap(events));
+            }
+        }
+        if profile.has_shared_queue {
+            let migration = [EventKind::TaskSubmit, EventKind::TaskStart];
+            all.insert(subject::STEALS.to_owned(), None);
+            all.insert(subject::MIGRATIONS.to_owned(), gap(&migration));
+        }
+
+        // A failed probe that no subject accounts for is its own subject, as is an unreadable
+        // field.
+        let subject_of = |probe: &Probe| match profile.name.is_empty() {
+            true => probe.point.to_string(),
+            false => probe.describe(),
+        };
+        for (probe, reason) in self.failures(index, profile) {
+            let event = probe.event.evidence_of();
+            if !SUBJECTS.iter().any(|(_, events)| events.contains(&event)) {
+                all.insert(subject_of(probe), Some(reason));
+            }
+        }
+        for ((origin, field), reason) in &self.unknown_fields {
+            if origin.profile == index {
+                let subject = subject_of(&profile.probes[origin.probe]);
+                all.insert(format!("{subject} {field}"), Some(reason.to_string()));
+            }
+        }
         all
     }
 
     /// Why some events of this kind may go unseen.
     fn gap(&self, index: usize, profile: &Profile, event: EventKind) -> Option<String> {
-        let probes = || {
-            (0..profile.probes.len())
-                .filter(|it| profile.probes[*it].event.evidence_of() == event)
-                .map(|probe| ProbeId {
-                    profile: index,
-                    probe,
-                })
-        };
-        let none_found = || {
-            let is_found = probes().any(|it| self.found.contains(&it));
-            probes()
-                .next()
-                .filter(|_| !is_found)
-                .map(|it| missing(profile, it))
-        };
-        probes()
-            .find_map(|it| self.failure(profile, it))
-            .or_else(none_found)
-    }
-
-    fn failure(&self, profile: &Profile, origin: ProbeId) -> Option<String> {
-        let refusals: Vec<_> = self.refusals(origin).collect();
-        match refusals[..] {
-            [] if self.found.contains(&origin) || profile.probes[origin.probe].is_optional => None,
-            [] if self.for_other_builds.contains(&origin) => None,
-            // A function named on the command line may well be in another process.
-            [] if profile.name.is_empty() => None,
-            [] => Some(missing(profile, origin)),
-            [only] => Some(only.clone()),
-            [first, ..] => Some(format!("{first} (and {} more)", refusals.len() - 1)),
+        let yields_it = |probe: &Probe| probe.event.evidence_of() == event;
+        let probes = || ProbeId::all(index, profile).filter(|(_, probe)| yields_it(probe));
+        match self
+            .failures(index, profile)
+            .find(|(probe, _)| yields_it(probe))
+        {
+            Some((_, reason)) => Some(reason),
+            None if probes().any(|(origin, _)| self.found.contains(&origin)) => None,
+            None => probes().next().map(|(_, probe)| missing(probe)),
         }
     }
 
-    /// Failed probes that no subject accounts for, and fields that cannot be read.
-    fn other_gaps<'a>(
-        &'a self,
+    /// Gives each probe that was refused, or whose absence hides something, with the reason.
+    fn failures<'p>(
+        &self,
         index: usize,
-        profile: &'a Profile,
-    ) -> impl Iterator<Item = (String, String)> {
-        let subject_of =
-            move |origin: ProbeId| match (&*profile.name, &profile.probes[origin.probe]) {
-                ("", probe) => probe.point.to_string(),
-                (_, probe) => probe.describe(),
+        profile: &'p Profile,
+    ) -> impl Iterator<Item = (&'p Probe, String)> {
+        ProbeId::all(index, profile).filter_map(|(origin, probe)| {
+            let refusals = Vec::from_iter(self.refusals.get(&origin).into_iter().flatten());
+            let reason = match refusals[..] {
+                [] if self.found.contains(&origin) || probe.is_optional => return None,
+                [] if self.for_other_builds.contains(&origin) => return None,
+                // A function named on the command line may well be in another process.
+                [] if profile.name.is_empty() => return None,
+                [] => missing(probe),
+                [only] => only.to_string(),
+                [first, ..] => format!("{first} (and {} more)", refusals.len() - 1),
             };
-        let probes = (0..profile.probes.len()).map(move |probe| ProbeId {
-            profile: index,
-            probe,
-        });
-        let has_subject = |origin: &ProbeId| {
-            SUBJECTS.iter().any(|(_, events)| {
-                events.contains(&profile.probes[origin.probe].event.evidence_of())
-            })
-        };
-        let failed = probes
-            .filter(move |it| !has_subject(it))
-            .filter_map(move |it| Some((subject_of(it), self.failure(profile, it)?)));
-        let fields = self
-            .unknown_fields
-            .iter()
-            .filter(move |((origin, _), _)| origin.profile == index);
-        failed.chain(fields.map(move |((origin, field), reason)| {
-            (format!("{} {field}", subject_of(*origin)), reason.clone())
-        }))
+            Some((probe, reason))
+        })
     }
 
     fn tail_call_caveat(&self) -> Option<String> {
-        let named: Vec<_> = self
-            .unfollowed
-            .iter()
-            .take(NAMED_FUNCTIONS)
-            .map(|it| format!("`{it}`"))
-            .collect();
-        let others = match self.unfollowed.len() - named.len() {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        (!named.is_empty()).then(|| format!("{}{others} may jump to code that is chosen at run time, and a span then ends at that jump", named.join(", ")))
+        let quoted = self.unfollowed.iter().map(|name| format!("`{name}`"));
+        let mut names = Vec::from_iter(quoted.take(NAMED_FUNCTIONS)).join(", ");
+        if self.unfollowed.len() > NAMED_FUNCTIONS {
+            names += &format!(" and {} more", self.unfollowed.len() - NAMED_FUNCTIONS);
+        }
+        let caveat =
+            "may jump to code that is chosen at run time, and a span then ends at that jump";
+        (!names.is_empty()).then(|| format!("{names} {caveat}"))
     }
 }
 
-fn missing(profile: &Profile, origin: ProbeId) -> String {
-    format!("the program has no {}", profile.probes[origin.probe].point)
+fn missing(probe: &Probe) -> String {
+    format!("the program has no {}", probe.point)
 }

@@ -1,4 +1,7 @@
 //! Which probes a recording can do without, when they cost too much.
+//!
+//! Each optional action belongs to a [`Switch`]. A site may serve several, so it stays until all of
+//! them are off.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -22,17 +25,16 @@ pub type Switches = BTreeSet<Switch>;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     Always,
-    /// Until all of these are off.
+    /// It is needed until all of these are off.
     Until(Switches),
 }
 
 impl Need {
-    /// Of the events that `probe` makes at the function or USDT probe `label`.
+    /// The need for the events that `probe` makes at the function or USDT probe `label`.
     pub fn of(index: usize, profile: &Profile, probe: &Probe, label: &str) -> Self {
         use EventKind as E;
 
         let runtime = &profile.name;
-        let has_state = probe.fields.iter().any(|(field, _)| *field == Field::State);
         let (purpose, subject) = match probe.event {
             kind if runtime.is_empty() && is_glob_match(probe, label) => {
                 (format!("{kind} {label}"), None)
@@ -40,7 +42,7 @@ impl Need {
             _ if probe.detail != Some(Detail::Full) => return Self::Always,
             kind @ (E::Span | E::Instant | E::Counter) => (
                 format!("{runtime} {kind} {label}"),
-                has_state.then_some(subject::WORKER_STATES),
+                probe.has(Field::State).then_some(subject::WORKER_STATES),
             ),
             E::SpanBegin | E::SpanEnd => {
                 (format!("{runtime} states"), Some(subject::WORKER_STATES))
@@ -59,7 +61,7 @@ impl Need {
         };
         Self::Until(Switches::from([Switch {
             purpose: purpose.into(),
-            hides: subject.map(|it| (index, it)),
+            hides: subject.map(|subject| (index, subject)),
         }]))
     }
 
@@ -69,7 +71,7 @@ impl Need {
 
     pub fn of_all<'a>(needs: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut all = Self::never();
-        needs.into_iter().for_each(|it| all.add(it));
+        needs.into_iter().for_each(|need| all.add(need));
         all
     }
 
@@ -82,11 +84,9 @@ impl Need {
 
     pub fn switches(&self) -> impl Iterator<Item = &Switch> {
         match self {
-            Self::Always => None,
-            Self::Until(switches) => Some(switches),
+            Self::Always => Default::default(),
+            Self::Until(switches) => switches.iter(),
         }
-        .into_iter()
-        .flatten()
     }
 
     #[inline]

@@ -1,8 +1,10 @@
 //! Explains why a named probe was not found.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::elf::Binary;
+use crate::arch::Binary;
+use crate::elf::usdt::Note;
 use crate::profile::{Probe, ProbePoint};
 
 const SUGGESTIONS: usize = 5;
@@ -12,107 +14,63 @@ const MIN_SIMILARITY: f64 = 0.6;
 const TYPO_SIMILARITY: f64 = 0.75;
 
 pub struct Miss {
-    /// Names the files searched, the nearest names in them, and what to try.
+    /// It names the files searched, the nearest names in them, and what to try.
     pub message: String,
     pub is_typo: bool,
 }
 
 pub fn explain_miss(probe: &Probe, binaries: &[Arc<Binary>]) -> Miss {
-    let is_searched = |binary: &&Arc<Binary>| {
-        probe
-            .binary
-            .as_ref()
-            .is_none_or(|it| it.matches_binary(binary))
-    };
-    let searched: Vec<_> = binaries.iter().filter(is_searched).collect();
-    let list = |binaries: &[&Arc<Binary>]| {
-        binaries
-            .iter()
-            .map(|it| it.file_name())
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    if let Some(pattern) = probe.binary.as_ref().filter(|_| searched.is_empty()) {
-        let message = format!(
+    let mut searched = binaries.to_vec();
+    searched.retain(|binary| probe.may_be_in(binary));
+    let mut message = match &probe.binary {
+        Some(pattern) if searched.is_empty() => format!(
             "no binary matches `{pattern}`\n  loaded: {}",
-            list(&Vec::from_iter(binaries))
-        );
-        return Miss {
-            message,
-            is_typo: false,
-        };
-    }
-
-    let mut message = format!(
-        "no {} was found\n  searched: {}",
-        probe.point,
-        list(&searched)
-    );
-    let (wanted, names): (_, Vec<_>) = match &probe.point {
+            list(binaries)
+        ),
+        _ => format!(
+            "no {} was found\n  searched: {}",
+            probe.point,
+            list(&searched)
+        ),
+    };
+    let (similarities, near): (Vec<_>, Vec<_>) = match &probe.point {
         ProbePoint::Usdt { provider, name } => {
-            let notes = searched.iter().flat_map(|it| it.usdt_notes());
-            (
-                format!("{provider}:{name}"),
-                notes
-                    .map(|it| format!("{}:{}", it.provider, it.name))
-                    .collect(),
-            )
+            let notes = searched.iter().flat_map(|binary| binary.usdt_notes());
+            nearest(&format!("{provider}:{name}"), notes.map(Note::label))
         }
         ProbePoint::Function(pattern) => {
-            let symbols = searched
-                .iter()
-                .flat_map(|it| it.symbols().all())
-                .filter(|it| it.is_code());
-            (
-                pattern.to_string(),
-                symbols.map(|it| it.name().readable()).collect(),
-            )
+            let symbols = searched.iter().flat_map(|binary| binary.symbols().code());
+            nearest(pattern.as_str(), symbols.map(|code| code.name().readable()))
         }
         _ => Default::default(),
     };
-    let near = nearest(&wanted, names);
     if !near.is_empty() {
-        message += &format!(
-            "\n  did you mean: {}",
-            near.iter()
-                .map(|(_, name)| &**name)
-                .collect::<Vec<_>>()
-                .join(", ")
-        );
+        message += &format!("\n  did you mean: {}", near.join(", "));
     }
-    let stripped: Vec<_> = searched
-        .into_iter()
-        .filter(|it| it.symbols().is_stripped())
-        .collect();
-    if matches!(probe.point, ProbePoint::Function(_)) && !stripped.is_empty() {
+    searched.retain(|binary| binary.symbols().is_stripped());
+    if matches!(probe.point, ProbePoint::Function(_)) && !searched.is_empty() {
         message += &format!(
             "\n  stripped, so only exported functions are known: {}\n  install their debug symbols, or use a build that is not stripped",
-            list(&stripped)
+            list(&searched)
         );
     }
-    Miss {
-        message,
-        is_typo: near
-            .first()
-            .is_some_and(|(similarity, _)| *similarity >= TYPO_SIMILARITY),
-    }
+    let is_typo = similarities.first() >= Some(&TYPO_SIMILARITY);
+    Miss { message, is_typo }
 }
 
-fn nearest(wanted: &str, mut names: Vec<String>) -> Vec<(f64, String)> {
-    names.sort_unstable();
-    names.dedup();
-    let similarity = |name: &str| {
-        let unqualified = name.rsplit("::").next().unwrap_or(name);
-        let [whole, last] =
-            [name, unqualified].map(|it| strsim::normalized_damerau_levenshtein(wanted, it));
-        whole.max(last)
+fn list(binaries: &[Arc<Binary>]) -> String {
+    Vec::from_iter(binaries.iter().map(|binary| binary.file_name())).join(", ")
+}
+
+/// Returns the similarities and the names, the best first.
+fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> (Vec<f64>, Vec<String>) {
+    let similarity = |name: &str| strsim::normalized_damerau_levenshtein(wanted, name);
+    let score = |name: String| {
+        let unqualified = name.rsplit("::").next().unwrap_or(&name);
+        (similarity(&name).max(similarity(unqualified)), name)
     };
-    let mut scored: Vec<_> = names
-        .into_iter()
-        .map(|it| (similarity(&it), it))
-        .filter(|it| it.0 >= MIN_SIMILARITY)
-        .collect();
+    let mut scored = Vec::from_iter(BTreeSet::from_iter(names).into_iter().map(score));
+    scored.retain(|(similarity, _)| *similarity >= MIN_SIMILARITY);
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.truncate(SUGGESTIONS);
-    scored
+    scored.into_iter().take(SUGGESTIONS).unzip()
 }

@@ -1,103 +1,72 @@
-//! The probes that `--span`, `--call` and `--usdt` name.
+//! Parses the probes that `--span`, `--call` and `--usdt` name.
 
 use super::expression::{MAX_ARGS, type_named};
-use super::{EventKind, Field, NumberFormat, Pattern, Probe, ProbePoint, Text, Value};
-use crate::arch::x86_64;
-use crate::expr::{Atom, Expr, Int};
+use super::{EventKind, Field, Pattern, Probe, ProbePoint, Text, Value};
+use crate::arch;
+use crate::expr::{Atom, Expr, Int, NumberFormat};
+use crate::refusal::{Result, refuse};
 
-const INTEGER_REGISTERS: u8 = 6;
-const FLOAT_REGISTERS: u8 = 8;
-
-/// `[BINARY:]FUNCTION`
-pub fn span_probe(text: &str) -> Result<Probe, String> {
-    function_probe(text, EventKind::Span)
+/// Parses `[BINARY:]FUNCTION`.
+pub fn span_probe(text: &str) -> Result<Probe> {
+    function_probe(text, EventKind::Span, Vec::new())
 }
 
-/// `[BINARY:]FUNCTION[(TYPE, ...)]`
-pub fn call_probe(text: &str) -> Result<Probe, String> {
+/// Parses `[BINARY:]FUNCTION[(TYPE, ...)]`.
+pub fn call_probe(text: &str) -> Result<Probe> {
     let (name, types) = split_types(text)?;
-    let (mut integers, mut floats, mut stacked) = (0, 0, 0);
-    let mut argument = |kind: Type| {
-        let is_float = matches!(kind, Type::Number(_, NumberFormat::F32 | NumberFormat::F64));
-        let (used, registers) = if is_float {
-            (&mut floats, FLOAT_REGISTERS)
-        } else {
-            (&mut integers, INTEGER_REGISTERS)
-        };
-        *used += 1;
-        if *used > registers {
-            stacked += 1;
-            kind.of(x86_64::stack_argument(stacked - 1))
-        } else if is_float {
-            // BPF cannot read vector registers.
-            Value::Unknown
-        } else {
-            kind.of(x86_64::argument(*used - 1))
-        }
+    let is_float =
+        |kind: &Type| matches!(kind, Type::Number(_, NumberFormat::F32 | NumberFormat::F64));
+    let sources = arch::mixed_arguments(types.iter().map(is_float));
+    let read = |(kind, source): (Type, Option<Expr>)| {
+        source.map_or(Value::Unknown, |source| kind.of(source))
     };
-    Ok(Probe {
-        fields: types
-            .into_iter()
-            .map(|kind| (Field::Args, argument(kind)))
-            .collect(),
-        ..function_probe(name, EventKind::Instant)?
-    })
+    let args = types.into_iter().zip(sources).map(read);
+    function_probe(name, EventKind::Instant, args.collect())
 }
 
-/// `[BINARY:]PROVIDER:NAME[(TYPE, ...)]`. Without types, the planner adds all the arguments.
-pub fn usdt_probe(text: &str) -> Result<Probe, String> {
+/// Parses `[BINARY:]PROVIDER:NAME[(TYPE, ...)]`. Without types, the planner adds all the arguments.
+pub fn usdt_probe(text: &str) -> Result<Probe> {
     let (name, types) = split_types(text)?;
-    let (binary, provider, name) = match name.rsplitn(3, ':').collect::<Vec<_>>()[..] {
-        [name, provider] => (None, provider, name),
-        [name, provider, binary] => (Some(binary), provider, name),
-        _ => return Err("write PROVIDER:NAME, as `tracer list` shows them".to_owned()),
+    let mut parts = name.rsplitn(3, ':').map(Pattern::new);
+    let (Some(name), Some(provider)) = (parts.next(), parts.next()) else {
+        refuse!("write PROVIDER:NAME, as `tracer list` shows them");
     };
-    let place = ProbePoint::Usdt {
-        provider: Pattern::new(provider),
-        name: Pattern::new(name),
-    };
-    let fields = types
-        .into_iter()
-        .zip(0..)
-        .map(|(kind, n)| (Field::Args, kind.of(Atom::Arg(n).into())));
-    Ok(Probe {
-        fields: fields.collect(),
-        ..probe(binary, place, EventKind::Instant)
-    })
+    let point = ProbePoint::Usdt { provider, name };
+    let read = |(n, kind): (u8, Type)| kind.of(Atom::Arg(n).into());
+    let args = (0..).zip(types).map(read).collect();
+    Ok(probe(parts.next(), point, EventKind::Instant, args))
 }
 
-fn function_probe(text: &str, event: EventKind) -> Result<Probe, String> {
+fn function_probe(text: &str, event: EventKind, args: Vec<Value>) -> Result<Probe> {
     // The colons of `ns::f` and of `f[abi:cxx11]` are part of the name.
-    let colon = text
-        .find([':', '['])
-        .filter(|at| text[*at..].starts_with(':') && !text[*at..].starts_with("::"));
-    let (binary, name) = colon.map_or((None, text), |at| (Some(&text[..at]), &text[at + 1..]));
+    let (binary, name) = match text.split_once(':') {
+        Some((binary, name)) if !binary.contains('[') && !name.starts_with(':') => {
+            (Some(binary), name)
+        }
+        _ => (None, text),
+    };
     if name.trim().is_empty() {
-        return Err("the function's name is missing".to_owned());
+        refuse!("the function's name is missing");
     }
-    Ok(probe(
-        binary,
-        ProbePoint::Function(Pattern::new(name.trim())),
-        event,
-    ))
+    let point = ProbePoint::Function(Pattern::new(name.trim()));
+    Ok(probe(binary.map(Pattern::new), point, event, args))
 }
 
-fn probe(binary: Option<&str>, place: ProbePoint, event: EventKind) -> Probe {
+fn probe(binary: Option<Pattern>, point: ProbePoint, event: EventKind, args: Vec<Value>) -> Probe {
     Probe {
-        point: place,
-        binary: binary.map(Pattern::new),
+        point,
+        binary,
         event,
         at_exit: false,
         only_with: None,
         only_without: None,
         detail: None,
         when: Vec::new(),
-        fields: Vec::new(),
+        fields: args.into_iter().map(|arg| (Field::Args, arg)).collect(),
         is_optional: false,
     }
 }
 
-#[derive(Clone, Copy)]
 enum Type {
     Number(Int, NumberFormat),
     String,
@@ -112,30 +81,26 @@ impl Type {
     }
 }
 
-fn split_types(text: &str) -> Result<(&str, Vec<Type>), String> {
+fn split_types(text: &str) -> Result<(&str, Vec<Type>)> {
     let text = text.trim();
-    let Some((name, list)) = text.strip_suffix(')').and_then(|it| it.rsplit_once('(')) else {
-        let is_balanced = text.matches('(').count() == text.matches(')').count();
-        return if is_balanced {
-            Ok((text, Vec::new()))
-        } else {
-            Err("a parenthesis is not closed".to_owned())
-        };
+    let split = |open| str::rsplit_once(open, '(');
+    let (name, list) = match text.strip_suffix(')').and_then(split) {
+        Some(parts) => parts,
+        None if text.matches('(').count() == text.matches(')').count() => (text, ""),
+        None => refuse!("a parenthesis is not closed"),
     };
-    let parse = |name: &str| match (name.trim(), type_named(name.trim())) {
-        ("str", _) => Ok(Type::String),
-        (_, Some((int, format))) => Ok(Type::Number(int, format)),
-        (name, None) => Err(format!(
-            "`{name}` is not a type: use i8 to i64, u8 to u64, f32, f64, ptr or str"
-        )),
-    };
-    let types = list
-        .trim()
-        .split_terminator(',')
-        .map(parse)
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut types = Vec::new();
+    for name in list.trim().split_terminator(',').map(str::trim) {
+        types.push(match type_named(name) {
+            Some((int, format)) => Type::Number(int, format),
+            None if name == "str" => Type::String,
+            None => {
+                refuse!("`{name}` is not a type: use i8 to i64, u8 to u64, f32, f64, ptr or str")
+            }
+        });
+    }
     if types.len() > usize::from(MAX_ARGS) {
-        return Err(format!("a probe reads at most {MAX_ARGS} arguments"));
+        refuse!("a probe reads at most {MAX_ARGS} arguments");
     }
     Ok((name.trim(), types))
 }

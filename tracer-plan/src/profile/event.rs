@@ -1,6 +1,8 @@
 //! The events that a probe can stand for, and their fields.
+//!
+//! A profile spells both as they are named here, in snake case.
 
-use strum::{Display, EnumString, VariantNames};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -36,11 +38,11 @@ pub enum EventKind {
     Counter,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Field {
     After,
-    /// Stands once for each argument.
+    /// It stands once for each argument.
     Args,
     Before,
     Bytes,
@@ -66,7 +68,7 @@ pub enum Field {
     Victim,
     Worker,
 
-    // The planner's own, by which a return finds its call.
+    // The planner adds these, by which a return finds its call.
     Stack,
     ReturnAddress,
     Result,
@@ -107,23 +109,18 @@ impl EventKind {
 
     /// The kind whose events it yields.
     pub fn evidence_of(self) -> Self {
-        if self == Self::Access {
-            Self::Dependency
-        } else {
-            self
+        match self {
+            Self::Access => Self::Dependency,
+            other => other,
         }
     }
 
     /// Whether it shows that a runtime is handling the program's tasks, and is not merely there.
     pub fn shows_use(self) -> bool {
+        use EventKind::*;
         !matches!(
             self,
-            Self::Span
-                | Self::SpanBegin
-                | Self::SpanEnd
-                | Self::Instant
-                | Self::Counter
-                | Self::WorkerStart
+            Span | SpanBegin | SpanEnd | Instant | Counter | WorkerStart
         )
     }
 
@@ -134,6 +131,12 @@ impl EventKind {
 }
 
 impl Field {
+    /// Finds this field's value in the list that a probe or an action has.
+    pub(crate) fn among<T>(self, fields: &[(Self, T)]) -> Option<&T> {
+        let found = fields.iter().find(|(field, _)| *field == self);
+        found.map(|(_, value)| value)
+    }
+
     pub fn is_text(self) -> bool {
         matches!(self, Self::Name | Self::Kind | Self::State)
     }

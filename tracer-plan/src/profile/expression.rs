@@ -9,11 +9,10 @@
 //!           | "arg" N | "result" | "row" | "stack" | "&" SYMBOL | "$" NAME ["(" value {"," value} ")"]
 //! ```
 
-use super::NumberFormat;
-use crate::arch::x86_64::RSP;
-use crate::expr::{Atom, Condition, Expr, Int};
+use crate::arch;
+use crate::expr::{Atom, Condition, Expr, Int, NumberFormat, parse_number};
 
-/// Bounds nesting, so that no profile can exhaust the stack.
+/// Nesting is bounded, so that no profile can exhaust the stack.
 const MAX_DEPTH: u32 = 32;
 
 /// A layout's value may repeat its argument, so each of these levels multiplies the size.
@@ -31,17 +30,17 @@ pub struct Mistake {
 
 pub type Parsed<T> = Result<T, Mistake>;
 
+pub fn fail<T>(at: usize, message: impl Into<String>) -> Parsed<T> {
+    let message = message.into();
+    Err(Mistake { at, message })
+}
+
 /// How a type's name says to read and to show a value.
 pub fn type_named(name: &str) -> Option<(Int, NumberFormat)> {
+    let bytes = || name[1..].parse::<u8>().ok().map(|bits| bits / 8);
     Some(match name {
-        "u8" | "u16" | "u32" | "u64" => (
-            Int::unsigned(name[1..].parse::<u8>().ok()? / 8),
-            NumberFormat::Unsigned,
-        ),
-        "i8" | "i16" | "i32" | "i64" => (
-            Int::signed(name[1..].parse::<u8>().ok()? / 8),
-            NumberFormat::Signed,
-        ),
+        "u8" | "u16" | "u32" | "u64" => (Int::unsigned(bytes()?), NumberFormat::Unsigned),
+        "i8" | "i16" | "i32" | "i64" => (Int::signed(bytes()?), NumberFormat::Signed),
         "f32" => (Int::U32, NumberFormat::F32),
         "f64" => (Int::U64, NumberFormat::F64),
         "ptr" => (Int::U64, NumberFormat::Address),
@@ -74,17 +73,12 @@ impl<'t> Parser<'t> {
     }
 
     pub fn condition(&mut self) -> Parsed<Condition> {
-        let (left, _) = self.value()?;
+        let (mut value, _) = self.value()?;
         let wants_zero = self.eat("==");
-        let right = if wants_zero || self.eat("!=") {
-            self.value()?.0
-        } else {
-            Expr::default()
-        };
-        Ok(Condition {
-            value: left - right,
-            wants_zero,
-        })
+        if wants_zero || self.eat("!=") {
+            value = value - self.value()?.0;
+        }
+        Ok(Condition { value, wants_zero })
     }
 
     /// A value has the format of its first term.
@@ -134,10 +128,8 @@ impl<'t> Parser<'t> {
         } else if self.eat("(") {
             self.value_until(")")?
         } else if self.eat("&") {
-            (
-                Atom::Symbol(self.word("a symbol")?.to_owned()).into(),
-                NumberFormat::Address,
-            )
+            let name = self.word("a symbol")?.to_owned();
+            (Atom::Symbol(name).into(), NumberFormat::Address)
         } else if self.eat("$") {
             (self.layout_value()?, NumberFormat::Unsigned)
         } else {
@@ -173,19 +165,12 @@ impl<'t> Parser<'t> {
             self.expect("(")?;
             return Ok((self.value_until(")")?.0.cast(int), format));
         }
-        let number = match word.strip_prefix("0x") {
-            Some(digits) => u64::from_str_radix(digits, 16).ok(),
-            None => word.parse().ok(),
-        };
-        let arg = word
-            .strip_prefix("arg")
-            .and_then(|n| n.parse().ok())
-            .filter(|n| *n < MAX_ARGS);
-        let value = match (word, number, arg) {
+        let arg = word.strip_prefix("arg").and_then(|n| n.parse().ok());
+        let value = match (word, parse_number(word), arg) {
             (_, Some(number), _) => number.into(),
-            (_, _, Some(n)) => Atom::Arg(n).into(),
+            (_, _, Some(n)) if n < MAX_ARGS => Atom::Arg(n).into(),
             ("result", ..) => Atom::Result.into(),
-            ("stack", ..) => Expr::register(RSP),
+            ("stack", ..) => arch::stack_pointer(),
             ("row", ..) => Atom::Row.into(),
             _ => {
                 self.at -= word.len();
@@ -207,7 +192,7 @@ impl<'t> Parser<'t> {
     pub fn word(&mut self, expected: &str) -> Parsed<&'t str> {
         self.skip_space();
         let rest = self.rest();
-        let len = rest.find(|it: char| !it.is_ascii_alphanumeric() && !"_.".contains(it));
+        let len = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"_.".contains(c));
         let word = &rest[..len.unwrap_or(rest.len())];
         if word.is_empty() {
             return self.fail(format!("expected {expected}"));
@@ -224,10 +209,9 @@ impl<'t> Parser<'t> {
     }
 
     pub fn expect(&mut self, token: &str) -> Parsed<()> {
-        if self.eat(token) {
-            Ok(())
-        } else {
-            self.fail(format!("expected `{token}`"))
+        match self.eat(token) {
+            true => Ok(()),
+            false => self.fail(format!("expected `{token}`")),
         }
     }
 
@@ -236,10 +220,7 @@ impl<'t> Parser<'t> {
     }
 
     pub fn fail<T>(&self, message: impl Into<String>) -> Parsed<T> {
-        Err(Mistake {
-            at: self.at,
-            message: message.into(),
-        })
+        fail(self.at, message)
     }
 
     fn deepen(&mut self) -> Parsed<()> {
@@ -278,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_have_a_place() {
+    fn mistakes_have_a_position() {
         let deep = "(".repeat(1000);
         for (text, at, message) in [
             ("arg0 + argv", 7, "unknown name `argv`"),

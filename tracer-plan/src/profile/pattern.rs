@@ -1,10 +1,13 @@
 //! Globs for the names of functions, probes and binaries.
+//!
+//! A function matches by its linker name or by its name in the source. The parts that the compiler
+//! split off from it are passed over, so that each call counts once.
 
 use std::fmt;
 
 use wildmatch::WildMatch;
 
-use crate::elf::{Binary, FunctionPart, Symbol};
+use crate::elf::{ElfFile, FunctionPart, Symbol};
 
 /// A name in which `*` and `?` are wildcards.
 #[derive(Clone, Debug)]
@@ -29,63 +32,51 @@ impl Pattern {
         self.glob.matches(name)
     }
 
-    /// By path, by file name, or by a start such as `libc` for `libc.so.6`.
-    pub fn matches_binary(&self, binary: &Binary) -> bool {
-        let name = binary.file_name();
-        let is_start = name
-            .strip_prefix(&self.text)
-            .is_some_and(|rest| rest.starts_with(['.', '-']));
+    /// A binary matches by path, by file name, or by a start such as `libc` for `libc.so.6`.
+    pub fn matches_binary(&self, binary: &ElfFile) -> bool {
+        let (name, path) = (binary.file_name(), binary.path());
+        let rest = name.strip_prefix(&self.text).unwrap_or_default();
         let is_path = || {
-            let resolved = std::fs::canonicalize(&self.text);
-            self.matches(&binary.path().to_string_lossy())
-                || resolved.is_ok_and(|it| it == binary.path())
+            self.matches(&path.to_string_lossy())
+                || std::fs::canonicalize(&self.text).is_ok_and(|resolved| resolved == path)
         };
-        is_start || self.matches(&name) || self.text.contains('/') && is_path()
+        rest.starts_with(['.', '-']) || self.matches(&name) || self.text.contains('/') && is_path()
     }
 
     /// The functions that match, each address once, with the name to record each under.
-    pub fn functions<'b>(&self, binary: &'b Binary) -> Vec<(&'b Symbol, String)> {
-        let code = || binary.symbols().all().iter().filter(|it| it.is_code());
+    pub fn functions<'b>(&self, binary: &'b ElfFile) -> Vec<(&'b Symbol, String)> {
+        let search = |is_match: &dyn Fn(&str) -> bool| {
+            let labelled = |symbol| Some((symbol, self.label(symbol, is_match)?));
+            Vec::from_iter(binary.symbols().code().filter_map(labelled))
+        };
         // `operator*` and `f(char*)` mean themselves, if they exist.
-        let mut found: Vec<_> = code()
-            .filter_map(|it| self.label(it, |name| name == self.text))
-            .collect();
+        let mut found = search(&|name| name == self.text);
         if found.is_empty() && self.text.contains(['*', '?']) {
-            found = code()
-                .filter_map(|it| self.label(it, |name| self.matches(name)))
-                .collect();
+            found = search(&|name| self.matches(name));
         }
         found.dedup_by_key(|(symbol, _)| symbol.address);
         found
     }
 
-    fn label<'b>(
-        &self,
-        symbol: &'b Symbol,
-        is_match: impl Fn(&str) -> bool,
-    ) -> Option<(&'b Symbol, String)> {
+    fn label(&self, symbol: &Symbol, is_match: &dyn Fn(&str) -> bool) -> Option<String> {
         let name = symbol.name();
-        let label = match name.part {
-            FunctionPart::Cold => return None,
-            _ if *symbol.linker_name == self.text => self.text.clone(),
+        match name.part {
+            FunctionPart::Cold => None,
+            _ if *symbol.linker_name == self.text => Some(self.text.clone()),
             // Its head has counted the call already.
-            FunctionPart::Tail => return None,
-            _ if is_match(name.stem) => name.readable(),
-            _ if !self.may_be_inside(name.stem) => return None,
+            FunctionPart::Tail => None,
+            _ if is_match(name.stem) => Some(name.readable()),
+            _ if !self.may_be_inside(name.stem) => None,
             _ if self.text.contains('(') && is_match(&name.with_parameters()) => {
-                name.with_parameters()
+                Some(name.with_parameters())
             }
-            _ => Some(name.readable()).filter(|it| is_match(it))?,
-        };
-        Some((symbol, label))
+            _ => Some(name.readable()).filter(|readable| is_match(readable)),
+        }
     }
 
     /// Spares demangling every symbol: a plain identifier stands in its mangled name as it is.
     fn may_be_inside(&self, linker_name: &str) -> bool {
-        let is_identifier = self
-            .text
-            .bytes()
-            .all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        let is_identifier = (self.text.chars()).all(|c| c.is_ascii_alphanumeric() || c == '_');
         linker_name.starts_with('_') && (!is_identifier || linker_name.contains(&self.text))
     }
 }

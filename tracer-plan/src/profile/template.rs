@@ -40,7 +40,7 @@ pub fn template(parser: &mut Parser<'_>, tables: &NameTables) -> Parsed<Value> {
     Ok(Value::Text(pieces))
 }
 
-/// An instant's argument: a number, or else text without the braces.
+/// Parses an instant's argument, which is a number, or else text without the braces.
 pub fn argument(parser: &mut Parser<'_>, tables: &NameTables) -> Parsed<Value> {
     let alternatives = alternatives(parser, tables)?;
     Ok(match &alternatives[..] {
@@ -58,19 +58,19 @@ fn alternatives(parser: &mut Parser<'_>, tables: &NameTables) -> Parsed<Vec<Text
 }
 
 fn alternative(parser: &mut Parser<'_>, tables: &NameTables) -> Parsed<Text> {
+    let readers = [
+        ("str(", Text::String as fn(_) -> _),
+        ("symbol(", Text::Symbol),
+        ("class(", Text::Class),
+        ("named(", Text::Named),
+    ];
     if parser.eat("'") {
         let text = parser.rest().split('\'').next().unwrap_or_default();
         parser.at += text.len();
         parser.expect("'")?;
         Ok(Text::Literal(text.into()))
-    } else if parser.eat("str(") {
-        Ok(Text::String(parser.value_until(")")?.0))
-    } else if parser.eat("symbol(") {
-        Ok(Text::Symbol(parser.value_until(")")?.0))
-    } else if parser.eat("class(") {
-        Ok(Text::Class(parser.value_until(")")?.0))
-    } else if parser.eat("named(") {
-        Ok(Text::Named(parser.value_until(")")?.0))
+    } else if let Some((_, read)) = readers.iter().find(|(opener, _)| parser.eat(opener)) {
+        Ok(read(parser.value_until(")")?.0))
     } else if parser.eat("names.") {
         let name = parser.word("a table's name")?;
         let Some(table) = tables.get(name) else {

@@ -1,156 +1,101 @@
-//! Charm++. A message's envelope differs with the network layer and the build's options, so each
+//! In Charm++, a message's envelope differs with the network layer and the build's options, so each
 //! of its fields is found in a function that uses it.
 
-use super::{Layout, arg, explore, field, offset_in, only, returned, returned_field, unknown};
-use crate::elf::Binary;
+use super::evidence::{arg, explore, learn, offset_in, only, returned, unknown};
+use crate::arch::{Accessor, Binary};
 use crate::expr::{Atom, Expr, Int};
+use crate::refusal::Result;
 
-pub const LAYOUT: Layout = Layout {
-    value,
-    sites: |_, name| unknown(name),
-};
-
-fn value(binary: &Binary, name: &str) -> Result<Expr, String> {
+pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
         "pe" => pe(binary),
         // These take a message, which follows its envelope.
         "envelope" => envelope(binary),
-        "source" => returned(binary, "CkGetSrcPe", 1).map(|it| it.cast(Int::I32)),
+        "source" => Ok(returned(binary, "CkGetSrcPe", Some(1))?.cast(Int::I32)),
         "size" => size(binary),
         // These take an envelope.
         "message" => Ok(arg(0) + (arg(0) - envelope(binary)?)),
         "is_packed" => is_packed(binary),
         "handler" => handler(binary),
         // These take the number of an entry method.
-        "entry_name" => name_of(
-            binary,
-            "CkRegisterEp",
-            record(binary, "_entryTable", arg(0))?,
-        ),
-        "chare_name" => name_of(
-            binary,
-            "CkRegisterChare",
-            record(binary, "_chareTable", chare_of_entry(binary)?)?,
-        ),
+        "entry_name" => name_in(entry_record(binary, arg(0))?, binary, "CkRegisterEp"),
+        "chare_name" => {
+            let chare = record(binary, "_chareTable", chare_of_entry(binary)?)?;
+            name_in(chare, binary, "CkRegisterChare")
+        }
         _ => unknown(name),
     }
 }
 
 /// A process is one PE, or in an SMP build has a thread for each.
-fn pe(binary: &Binary) -> Result<Expr, String> {
-    let Some(function) = ["CmiMyPe", "_Z7CmiMyPev"]
-        .into_iter()
-        .find(|it| binary.symbols().function(it).is_some())
-    else {
-        return Ok(binary.locate("_Cmi_mype")?.load(Int::I32));
-    };
-    returned_field(binary, function).map(|it| it.cast(Int::I32))
+fn pe(binary: &Binary) -> Result<Expr> {
+    let is_defined = |name: &&str| binary.symbols().function(name).is_some();
+    match ["CmiMyPe", "_Z7CmiMyPev"].into_iter().find(is_defined) {
+        Some(function) => Ok(returned(binary, function, None)?.cast(Int::I32)),
+        None => Ok(binary.locate("_Cmi_mype")?.load(Int::I32)),
+    }
 }
 
-/// The first arguments with which `function` calls `callee`.
-fn passed(
-    binary: &Binary,
-    function: &str,
-    callee: &str,
-) -> Result<impl Iterator<Item = Expr> + use<>, String> {
-    let calls = explore(binary, function)?
-        .calls
-        .into_iter()
-        .filter(|(name, _)| name == callee);
-    Ok(calls
-        .map(|(_, [first, ..])| first)
-        .collect::<Vec<_>>()
-        .into_iter())
-}
-
-fn envelope(binary: &Binary) -> Result<Expr, String> {
-    let freed = passed(binary, "CkFreeMsg", "CmiFree")?;
-    only(
-        "CkFreeMsg",
-        freed.filter(|it| it.offset_from(&arg(0)).is_some_and(|offset| offset < 0)),
-    )
+/// Freeing a message steps back to its envelope.
+fn envelope(binary: &Binary) -> Result<Expr> {
+    let freed = |code: Accessor| code.passed_to("CmiFree", 0);
+    let before_message = |block: Expr| (block.offset_from(&arg(0))? < 0).then_some(block);
+    learn(binary, "CkFreeMsg", freed, before_message)
 }
 
 /// Copying `*arg0` allocates as much as the message and its envelope take.
-fn size(binary: &Binary) -> Result<Expr, String> {
-    let allocated = passed(binary, "CkCopyMsg", "CmiAlloc")?;
-    let offset = only(
-        "CkCopyMsg",
-        allocated.filter_map(|it| offset_in(&it, &arg(0).load(Int::U64))),
-    )?;
-    Ok(field(arg(0), offset, Int::U32))
+fn size(binary: &Binary) -> Result<Expr> {
+    let allocated = |code: Accessor| code.passed_to("CmiAlloc", 0);
+    let in_message = |size| offset_in(&size, &arg(0).load(Int::U64));
+    let offset = learn(binary, "CkCopyMsg", allocated, in_message)?;
+    Ok(arg(0).field(offset, Int::U32))
 }
 
-fn is_packed(binary: &Binary) -> Result<Expr, String> {
+/// Unpacking `*arg0` first tests whether it is packed.
+fn is_packed(binary: &Binary) -> Result<Expr> {
     const FUNCTION: &str = "_Z15CkUnpackMessagePP8envelope";
-    let tests = explore(binary, FUNCTION)?.masks.into_iter();
-    let (offset, mask) = only(
-        FUNCTION,
-        tests.filter_map(|(value, mask)| Some((offset_in(&value, &arg(0).load(Int::U64))?, mask))),
-    )?;
-    Ok(field(arg(0), offset, Int::unsigned(1)).and(mask))
+    let in_envelope = |(flags, mask)| Some((offset_in(&flags, &arg(0).load(Int::U64))?, mask));
+    let (offset, mask) = learn(binary, FUNCTION, |code| code.masks, in_envelope)?;
+    Ok(arg(0).field(offset, Int::unsigned(1)).and(mask))
 }
 
 /// The field that says which function a queued item is for. Receiving a message restores it.
-fn handler(binary: &Binary) -> Result<Expr, String> {
+fn handler(binary: &Binary) -> Result<Expr> {
     const FUNCTION: &str = "_Z15_skipCldHandlerPv";
-    let places = explore(binary, FUNCTION)?
-        .stores
-        .into_iter()
-        .map(|(place, _)| place);
-    only(
-        FUNCTION,
-        places.filter(|it| offset_in(it, &arg(0)).is_some()),
-    )
+    let in_envelope = |(field, _)| offset_in(&field, &arg(0)).map(|_| field);
+    learn(binary, FUNCTION, |code| code.stores, in_envelope)
 }
 
 /// A registry is a vector of pointers, whose own first field points to them.
-fn record(binary: &Binary, table: &str, index: Expr) -> Result<Expr, String> {
-    Ok((binary.locate(table)?.load(Int::U64) + index * 8).load(Int::U64))
+fn record(binary: &Binary, registry: &str, index: Expr) -> Result<Expr> {
+    Ok((binary.locate(registry)?.load(Int::U64) + index * 8).load(Int::U64))
+}
+
+fn entry_record(binary: &Binary, index: Expr) -> Result<Expr> {
+    record(binary, "_entryTable", index)
 }
 
 /// Registering stores its first argument, the name, in a new record.
-fn name_of(binary: &Binary, registrar: &str, record: Expr) -> Result<Expr, String> {
-    let places = explore(binary, registrar)?
-        .stores
-        .into_iter()
-        .filter(|(_, value)| *value == arg(0));
-    let in_new_record = |(place, _): (Expr, Expr)| {
-        let address = place.as_load()?.1;
-        address.is_opaque().then(|| {
-            address
-                .replace(|it| matches!(it, Atom::Opaque(_)).then(Expr::default))
-                .as_constant()
-        })?
+fn name_in(record: Expr, binary: &Binary, registrar: &str) -> Result<Expr> {
+    let in_new_record = |(field, value): (Expr, Expr)| {
+        let (_, address) = field.as_load()?;
+        let offset = address.replace(|atom| matches!(atom, Atom::Opaque(_)).then(Expr::default));
+        (value == arg(0) && address.is_opaque()).then(|| offset.as_constant())?
     };
-    Ok(field(
-        record,
-        only(registrar, places.filter_map(in_new_record))?.cast_signed(),
-        Int::U64,
-    ))
+    let offset = learn(binary, registrar, |code| code.stores, in_new_record)?;
+    Ok(record.field(offset.cast_signed(), Int::U64))
 }
 
 /// Making a group looks up the chare of its constructor, which is the second argument.
-fn chare_of_entry(binary: &Binary) -> Result<Expr, String> {
+fn chare_of_entry(binary: &Binary) -> Result<Expr> {
     const FUNCTION: &str = "CkCreateLocalGroup";
-    let constructor = record(binary, "_entryTable", arg(1).cast(Int::I32))?;
+    let constructor = entry_record(binary, arg(1).cast(Int::I32))?;
     let loads = explore(binary, FUNCTION)?.loads;
-    let indexes_chares = |index: &&Expr| {
-        record(binary, "_chareTable", (*index).clone().cast(Int::I32))
-            .is_ok_and(|it| loads.contains(&it))
-    };
-    let offset = only(
-        FUNCTION,
-        loads
-            .iter()
-            .filter(indexes_chares)
-            .filter_map(|it| offset_in(it, &constructor)),
-    )?;
-    Ok(field(
-        record(binary, "_entryTable", arg(0))?,
-        offset,
-        Int::I32,
-    ))
+    let offsets = loads.iter().filter_map(|index| {
+        let chare = record(binary, "_chareTable", index.clone().cast(Int::I32)).ok()?;
+        offset_in(index, &constructor).filter(|_| loads.contains(&chare))
+    });
+    Ok(entry_record(binary, arg(0))?.field(only(FUNCTION, offsets)?, Int::I32))
 }
 
 #[cfg(test)]
@@ -165,7 +110,7 @@ mod tests {
         let binary = library(&[("CmiMyPe", "mov eax, fs:[-136]; ret")]);
         assert_eq!(
             pe(&binary),
-            Ok(field(Expr::register(THREAD_POINTER), -136, Int::I32))
+            Ok(Expr::register(THREAD_POINTER).field(-136, Int::I32))
         );
         let binary = library(&[(
             "CmiMyPe",

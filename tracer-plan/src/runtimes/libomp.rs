@@ -1,136 +1,106 @@
-//! LLVM's OpenMP runtime. Its internal functions are found by the trace messages that builds with
-//! assertions, such as Debian's, keep in them.
+//! LLVM's OpenMP runtime exports few of its functions. The others are found by the trace messages
+//! that builds with assertions, such as Debian's, keep in them.
 
-use iced_x86::{FlowControl, Instruction, Mnemonic};
+use super::evidence::{after, arg, entry, offset_in, only, some, unknown};
+use crate::arch::{self, Binary, Body, Machine, Placement};
+use crate::elf::Symbol;
+use crate::expr::Expr;
+use crate::refusal::Result;
 
-use super::{FoundSite, Layout, after, arg, entry, offset_in, only, some, unknown};
-use crate::arch::x86_64::{self, Body, Machine};
-use crate::elf::Binary;
-use crate::expr::{Atom, Expr};
-
-pub const LAYOUT: Layout = Layout { value, sites };
-
-/// Where the compiler puts the routine in a task: part of the ABI.
+/// The compiler puts the routine at this offset in a task, so it is part of the ABI.
 const ROUTINE: i64 = 8;
 
 /// How many instructions a trace message may take to set up.
 const MESSAGE_WINDOW: usize = 16;
 
-fn value(binary: &Binary, name: &str) -> Result<Expr, String> {
+/// It prints the thread and the task's record.
+const PUSH_MESSAGE: &str = "__kmp_push_task: T#%d trying to push task %p";
+/// It prints the thief, the task's record and the victim.
+const STEAL_MESSAGE: &str = "__kmp_steal_task(exit #5): T#%d stole task %p from T#%d";
+
+pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
         "task_of_record" => Ok(arg(0) + record_size(binary)?.into()),
         _ => unknown(name),
     }
 }
 
-fn sites(binary: &Binary, name: &str) -> Result<Vec<FoundSite>, String> {
+pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
     match name {
         "call" => task_calls(binary),
-        "return" => task_calls(binary).map(|it| after(it, binary)),
-        // The thread and the task's record.
-        "push" => traced(
-            binary,
-            "__kmp_push_task: T#%d trying to push task %p",
-            2,
-            "a task is queued",
-        ),
-        // The thief, the task's record and the victim.
-        "steal" => traced(
-            binary,
-            "__kmp_steal_task(exit #5): T#%d stole task %p from T#%d",
-            3,
-            "a thread steals",
-        ),
+        "return" => Ok(after(task_calls(binary)?, binary)),
+        "push" => traced(binary, PUSH_MESSAGE, "a task is queued"),
+        "steal" => traced(binary, STEAL_MESSAGE, "a thread steals"),
         _ => unknown(name),
     }
 }
 
 /// The runtime's record of a task lies just before the task, and submitting one steps back to it.
-fn record_size(binary: &Binary) -> Result<u64, String> {
+fn record_size(binary: &Binary) -> Result<u64> {
     const FUNCTION: &str = "__kmpc_omp_task";
-    let mut machine = Machine::at_entry();
-    let prologue = binary.instructions(entry(binary, FUNCTION)?);
-    prologue
-        .take_while(|it| it.flow_control() == FlowControl::Next)
-        .for_each(|it| machine.step(&it));
-    let distances =
-        (0..16).filter_map(|slot| x86_64::argument(2).offset_from(machine.register(slot)));
-    only(FUNCTION, distances.filter(|it| *it > 0)).map(i64::cast_unsigned)
+    let (mut machine, task) = (Machine::at_entry(), arch::argument(2));
+    machine.run_to_branch(binary, entry(binary, FUNCTION)?, usize::MAX);
+    let distances = (machine.registers.iter()).filter_map(|held| task.offset_from(held));
+    only(FUNCTION, distances.filter(|distance| *distance > 0)).map(i64::cast_unsigned)
 }
 
-/// The calls of a task's routine, with the task and the thread's number. A task that GCC compiled
-/// has a call of its own, which passes neither, just beside the other.
-fn task_calls(binary: &Binary) -> Result<Vec<FoundSite>, String> {
-    let by_message = binary
-        .uses_of_string("__kmp_invoke_task(enter)")
-        .into_iter()
-        .map(|it| it.ip());
-    let by_symbol = binary.symbols().all().iter().filter(|it| {
-        it.linker_name.contains("__kmp_invoke_task") && it.name().readable() == "__kmp_invoke_task"
-    });
+/// Finds the calls of a task's routine, with the task and the thread's number. A task that GCC
+/// compiled has a call of its own, which passes neither, just beside the other.
+fn task_calls(binary: &Binary) -> Result<Vec<Placement>> {
+    const INVOKER: &str = "__kmp_invoke_task";
+    let is_invoker = |symbol: &&Symbol| {
+        symbol.linker_name.contains(INVOKER) && symbol.name().readable() == INVOKER
+    };
+    let by_symbol = binary.symbols().all().iter().filter(is_invoker);
+    let mut invokers = binary.uses_of_string("__kmp_invoke_task(enter)");
+    invokers.extend(by_symbol.map(|symbol| symbol.address));
     let mut sites = Vec::new();
-    for address in by_message.chain(by_symbol.map(|it| it.address)) {
+    for address in invokers {
         let body = Body::decode(binary, address)?;
-        let calls = || {
-            body.indirect_calls()
-                .map(|call| (call, body.lead_up(binary, call)))
-        };
-        let routine = |call: &Instruction, machine: &Machine| machine.clone().operand(call, 0);
-        for (call, (start, machine)) in calls() {
-            let [thread, task] = [0, 1].map(|n| machine.resolve(&x86_64::argument(n)));
-            let Some(target) =
-                routine(call, &machine).filter(|it| offset_in(it, &task) == Some(ROUTINE))
-            else {
+        let calls = Vec::from_iter(body.indirect_calls().filter_map(|call| {
+            let (start, machine) = body.lead_up(call);
+            Some((call.ip(), (start, machine.target(call)?), machine))
+        }));
+        for (_, routine, machine) in &calls {
+            let args = [1, 0].map(|n| machine.argument(n));
+            if offset_in(&routine.1, &args[0]) != Some(ROUTINE) {
                 continue;
-            };
-            for (call, (_, machine)) in calls().filter(|(call, it)| {
-                it.0 == start && routine(call, &it.1).as_ref() == Some(&target)
-            }) {
-                let args: Option<Vec<_>> = [&task, &thread]
-                    .into_iter()
-                    .map(|it| x86_64::recover(&machine, it))
-                    .collect();
-                sites.push(FoundSite::new(
-                    call.ip(),
-                    args.ok_or("a task's thread is out of reach where it is called")?,
-                ));
+            }
+            for (address, _, machine) in calls.iter().filter(|(_, other, _)| other == routine) {
+                let args: Option<Vec<_>> = args.iter().map(|arg| machine.recover(arg)).collect();
+                let args = args.ok_or("a task's thread is out of reach where it is called")?;
+                sites.push(Placement::at(*address, args));
             }
         }
     }
-    sites.sort_by_key(|it| it.address);
-    sites.dedup_by_key(|it| it.address);
+    sites.sort_by_key(|site| site.address);
+    sites.dedup_by_key(|site| site.address);
     some(sites, "a task is called", binary)
 }
 
-/// The places just after a trace message, with the first `count` values that it would print. The
-/// message is switched off, so each value must be one that is at hand without it.
-fn traced(binary: &Binary, message: &str, count: u8, what: &str) -> Result<Vec<FoundSite>, String> {
-    let site = |usage: &Instruction| {
-        let body = Body::decode(binary, usage.ip()).ok()?;
-        let print = binary
-            .instructions(usage.ip())
-            .take(MESSAGE_WINDOW)
-            .find(Instruction::is_call_near)?;
-        let mut machine = body.block_up_to(binary, &print);
-        let args: Vec<_> = (1..=count)
-            .map(|n| machine.resolve(&x86_64::argument(n)))
-            .collect();
+/// Finds the instruction just after each use of a trace message, with the values that it would
+/// print. The message is switched off, so each value must be one that is at hand without it.
+fn traced(binary: &Binary, message: &str, what: &str) -> Result<Vec<Placement>> {
+    let count = message.matches('%').count() as u8;
+    let site = |usage| {
+        let mut window = arch::instructions(binary, usage).take(MESSAGE_WINDOW);
+        let print = window.find(arch::is_direct_call)?;
+        let mut machine = Body::decode(binary, usage).ok()?.block_up_to(&print);
+        let args = Vec::from_iter((1..=count).map(|n| machine.argument(n)));
         machine.skip_call();
-        let is_lost = |atom: &Atom| matches!(*atom, Atom::Register(slot @ 0..=15) if *machine.register(slot) != Expr::register(slot));
 
-        let next = binary.instruction_at(print.next_ip())?;
+        // A message that was placed apart ends with a jump back.
+        let next = arch::instruction_at(binary, print.next_ip())?;
         let is_apart =
-            next.mnemonic() == Mnemonic::Jmp && !binary.branches().enters(next.ip()..=next.ip());
-        let rejoined = if is_apart {
-            next.near_branch_target()
-        } else {
-            next.ip()
-        };
+            arch::taken(&next) == Ok(None) && !binary.branches().enters(next.ip()..=next.ip());
+        let jump_back = arch::jump_target(&next).filter(|_| is_apart);
+        let rejoined = jump_back.unwrap_or(next.ip());
         // Only the jump over the message, and the message, may lead there.
         let is_exclusive = binary.branches().sources(rejoined).count() == 1;
-        (is_exclusive && !args.iter().any(|it| it.contains(is_lost)))
-            .then(|| FoundSite::new(rejoined, args))
+        let is_at_hand = args.iter().all(|arg| machine.keeps_registers_of(arg));
+        (is_exclusive && is_at_hand).then(|| Placement::at(rejoined, args))
     };
-    let sites: Option<_> = binary.uses_of_string(message).iter().map(site).collect();
+    let uses = binary.uses_of_string(message);
+    let sites: Option<Vec<_>> = uses.into_iter().map(site).collect();
     some(sites.unwrap_or_default(), what, binary)
 }

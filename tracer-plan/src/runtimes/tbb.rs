@@ -1,110 +1,77 @@
-//! oneTBB. Its dispatch loops ask whether a task's group is cancelled, and then make one of two
+//! oneTBB's dispatch loops ask whether a task's group is cancelled, and then make one of two
 //! virtual calls: `execute` or `cancel`.
 
-use iced_x86::{FlowControl, Instruction, OpKind};
-
-use super::{FoundSite, Layout, returned, some, unknown};
-use crate::arch::x86_64::{self, Body};
-use crate::elf::Binary;
+use super::evidence::{returned, some, unknown};
+use crate::arch::{self, Binary, Body, Instruction, Machine, Placement};
 use crate::expr::Expr;
-
-pub const LAYOUT: Layout = Layout { value, sites };
+use crate::refusal::Result;
 
 const IS_CANCELLED: &str =
     "_ZN3tbb6detail2r128is_group_execution_cancelledERNS0_2d118task_group_contextE";
 const EXECUTION_SLOT: &str = "_ZN3tbb6detail2r114execution_slotEPKNS0_2d114execution_dataE";
 
-/// Offsets in a task's virtual table, which applications compile in: part of the ABI.
+/// Applications compile in these offsets in a task's virtual table, so they are part of the ABI.
 const EXECUTE: u64 = 16;
 const CANCEL: u64 = 24;
 
 /// How many instructions may lie between the question and either call.
 const WINDOW: usize = 10;
 
-fn value(binary: &Binary, name: &str) -> Result<Expr, String> {
+pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
-        "slot" => returned(binary, EXECUTION_SLOT, 3),
+        "slot" => returned(binary, EXECUTION_SLOT, Some(3)),
         _ => unknown(name),
     }
 }
 
-fn sites(binary: &Binary, name: &str) -> Result<Vec<FoundSite>, String> {
-    let dispatches = binary
-        .calls_of(IS_CANCELLED)
-        .into_iter()
-        .filter_map(|it| Dispatch::after(binary, &it));
-    let mut sites: Vec<_> = match name {
-        "execute" => dispatches.map(|it| it.site(&it.execute)).collect(),
-        "cancel" => dispatches.map(|it| it.site(&it.cancel)).collect(),
-        "return" => dispatches
-            .map(|it| FoundSite::new(it.execute.next_ip(), []))
-            .collect(),
+pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
+    let site: fn(Dispatch) -> Placement = match name {
+        "execute" => |dispatch| dispatch.execute,
+        "cancel" => |dispatch| dispatch.cancel,
+        "return" => |dispatch| Placement::at(dispatch.after_execute, []),
         _ => return unknown(name),
     };
-    sites = some(sites, "a task is called", binary)?;
+    let questions = binary.calls_of(IS_CANCELLED);
+    let dispatches = questions.iter().filter_map(|call| dispatch(binary, call));
+    let mut sites = some(dispatches.map(site), "a task is called", binary)?;
     if name == "return" {
         // A task that throws comes back to its loop's frame by way of a handler.
-        sites.extend(
-            binary
-                .calls_of("__cxa_begin_catch")
-                .iter()
-                .map(|it| FoundSite::new(it.ip(), [])),
-        );
+        let handlers = binary.calls_of("__cxa_begin_catch");
+        sites.extend(handlers.iter().map(|call| Placement::at(call.ip(), [])));
     }
     Ok(sites)
 }
 
+/// Both calls are probed for the task and its execution data.
 struct Dispatch {
-    branch: Instruction,
-    execute: Instruction,
-    cancel: Instruction,
-    /// Whether the branch leads straight to a call that nothing else leads to.
-    owns_target: bool,
+    execute: Placement,
+    cancel: Placement,
+    after_execute: u64,
 }
 
-impl Dispatch {
-    fn after(binary: &Binary, question: &Instruction) -> Option<Self> {
-        let first_turn = |from| {
-            binary
-                .instructions(from)
-                .take(WINDOW)
-                .find(|it| it.flow_control() != FlowControl::Next)
-        };
-        let branch = first_turn(question.next_ip()).filter(|it| it.is_jcc_short_or_near())?;
-        let ways = [
-            first_turn(branch.next_ip())?,
-            first_turn(branch.near_branch_target())?,
-        ];
-        let call_of = |method| {
-            let is_it = |it: &Instruction| {
-                it.is_call_near_indirect()
-                    && it.op0_kind() == OpKind::Memory
-                    && it.memory_displacement64() == method
-            };
-            ways.into_iter().find(is_it)
-        };
-        let way_in = Body::decode(binary, branch.ip())
-            .ok()?
-            .only_way_to(binary, &ways[1]);
-        Some(Self {
-            branch,
-            execute: call_of(EXECUTE)?,
-            cancel: call_of(CANCEL)?,
-            owns_target: way_in.is_some_and(|it| it.ip() == branch.ip()),
-        })
-    }
-
-    /// The task and its execution data. The branch is far cheaper to probe than the call.
-    fn site(&self, call: &Instruction) -> FoundSite {
-        let args = [0, 1].map(x86_64::argument);
-        match x86_64::taken(&self.branch) {
-            Ok(when) if self.owns_target && self.branch.near_branch_target() == call.ip() => {
-                FoundSite {
-                    when,
-                    ..FoundSite::new(self.branch.ip(), args)
-                }
-            }
-            _ => FoundSite::new(call.ip(), args),
+fn dispatch(binary: &Binary, question: &Instruction) -> Option<Dispatch> {
+    let first_branch = |from| Machine::mid_function().run_to_branch(binary, from, WINDOW);
+    let branch = first_branch(question.next_ip())?;
+    let (taken, target) = (arch::taken(&branch).ok()??, arch::jump_target(&branch)?);
+    let calls = [first_branch(branch.next_ip())?, first_branch(target)?];
+    let call_of =
+        |method| (calls.iter()).find(|call| arch::virtual_call_offset(call) == Some(method));
+    let body = Body::decode(binary, branch.ip()).ok()?;
+    let site = |call: &Instruction| {
+        let mut site = Placement::at(call.ip(), [0, 1].map(arch::argument));
+        // The branch is far cheaper to probe, and will do if it alone leads straight to the call.
+        if call.ip() == target
+            && body
+                .only_way_to(call)
+                .is_some_and(|way| way.ip() == branch.ip())
+        {
+            (site.address, site.condition) = (branch.ip(), Some(taken.clone()));
         }
-    }
+        site
+    };
+    Some(Dispatch {
+        execute: site(call_of(EXECUTE)?),
+        cancel: site(call_of(CANCEL)?),
+        after_execute: call_of(EXECUTE)?.next_ip(),
+    })
 }

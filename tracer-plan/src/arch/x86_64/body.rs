@@ -1,73 +1,89 @@
-//! The instructions of one function, and those by which control leaves it.
+//! The instructions of one function, and the paths between them.
+//!
+//! Data among the instructions would decode to nonsense, and a probe there would corrupt the
+//! program. So a function is accepted only if it decodes exactly to its end, and each of its jumps
+//! lands on the start of an instruction.
 
 use std::ops::Range;
 
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Instruction};
 
-use super::Machine;
-use crate::elf::{Binary, limits};
-use crate::expr::Condition;
+use super::binary::Binary;
+use super::decode::{goes_on, instructions, is_nop, jump_target};
+use super::machine::Machine;
+use crate::elf::limits::{FUNCTION_BYTES, INNER_FUNCTIONS};
+use crate::expr::{Atom, Expr, Int};
+use crate::refusal::{Result, refuse};
 
-/// How far before an indirect jump the reading of its table is looked for.
-const SWITCH_WINDOW: usize = 6;
+/// The most instructions in a lead-up.
+const MAX_LEAD_UP: usize = 24;
 
 /// A function, or a part of one that the compiler placed apart.
-pub struct Body {
+pub struct Body<'b> {
+    pub binary: &'b Binary,
     pub range: Range<u64>,
     pub instructions: Vec<Instruction>,
 }
 
-/// An instruction by which control may leave a [`Body`] for good.
-pub enum Exit {
-    Return,
-    /// To other code, which will return in this function's place or jump back.
-    Jump,
-    /// Through a register or a table: it leaves when the condition holds.
-    Computed(Condition),
-}
-
-impl Body {
-    /// Decodes the code around `address`. Data among the instructions would make the result
-    /// nonsense, and a probe there would corrupt the program, so any sign of that is an error.
-    pub fn decode(binary: &Binary, address: u64) -> Result<Self, String> {
-        let range = binary.function_range(address).filter(|it| !it.is_empty());
-        let range = range.ok_or("neither a symbol nor unwind data gives the function's size")?;
-        check_size(binary, &range)?;
-        let instructions = binary
-            .instructions(range.start)
-            .take_while(|it| it.ip() < range.end);
+impl<'b> Body<'b> {
+    /// Decodes the function around `address`.
+    pub fn decode(binary: &'b Binary, address: u64) -> Result<Self> {
+        let range = binary.function_range(address).unwrap_or_default();
+        if range.is_empty() {
+            refuse!("neither a symbol nor unwind data gives the function's size");
+        }
+        if range.end - range.start > FUNCTION_BYTES {
+            refuse!("the function is over {} MiB", FUNCTION_BYTES >> 20);
+        }
+        let inside = range.start + 1;
+        let first_too_many = [
+            (binary.unwind_index().starts_from(inside)).nth(INNER_FUNCTIONS),
+            binary.symbols().starts_from(inside).nth(INNER_FUNCTIONS),
+        ];
+        if first_too_many.iter().flatten().any(|at| range.contains(at)) {
+            refuse!("over {INNER_FUNCTIONS} functions begin inside it");
+        }
+        let decoded = instructions(binary, range.start).take_while(|next| next.ip() < range.end);
         let body = Self {
-            instructions: instructions.collect(),
+            binary,
+            instructions: decoded.collect(),
             range,
         };
+        if !body.is_clean() || body.position(address).is_none() {
+            refuse!("the function does not disassemble cleanly");
+        }
+        Ok(body)
+    }
 
-        let lands_well = |it: &Instruction| {
-            let target = it.near_branch_target();
+    fn is_clean(&self) -> bool {
+        let is_locked = |at: usize| self.instructions[at].has_lock_prefix();
+        let is_sound = |instruction: &Instruction| {
+            let target = instruction.near_branch_target();
             // Some code jumps over a `lock` prefix when the process has one thread.
-            let skips_lock = || {
-                body.position(target.wrapping_sub(1))
-                    .is_some_and(|at| body.instructions[at].has_lock_prefix())
-            };
-            !body.range.contains(&target) || body.position(target).is_some() || skips_lock()
+            let lands_well = !self.range.contains(&target)
+                || self.position(target).is_some()
+                || self.position(target.wrapping_sub(1)).is_some_and(is_locked);
+            lands_well && !instruction.is_invalid()
         };
-        let is_code = body
-            .instructions
-            .iter()
-            .all(|it| !it.is_invalid() && lands_well(it))
-            && body
-                .instructions
-                .last()
-                .is_some_and(|it| it.next_ip() == body.range.end)
-            && body.position(address).is_some();
-        is_code
-            .then_some(body)
-            .ok_or_else(|| "the function does not disassemble cleanly".to_owned())
+        self.instructions.iter().all(is_sound)
+            && self.instructions.last().map(Instruction::next_ip) == Some(self.range.end)
     }
 
     pub fn position(&self, address: u64) -> Option<usize> {
-        self.instructions
-            .binary_search_by_key(&address, Instruction::ip)
-            .ok()
+        let found = (self.instructions).binary_search_by_key(&address, Instruction::ip);
+        found.ok()
+    }
+
+    /// The calls through a pointer, other than those of imported functions.
+    pub fn indirect_calls(&self) -> impl Iterator<Item = &Instruction> {
+        (self.instructions.iter())
+            .filter(|call| call.is_call_near_indirect() && !call.is_ip_rel_memory_operand())
+    }
+
+    fn computed_jumps(&self) -> impl Iterator<Item = &Instruction> {
+        self.instructions.iter().filter(|jump| {
+            jump.flow_control() == FlowControl::IndirectBranch && !jump.is_ip_rel_memory_operand()
+        })
     }
 
     /// Whether a jump here may land on instructions that no branch names.
@@ -75,83 +91,91 @@ impl Body {
         self.computed_jumps().next().is_some()
     }
 
-    pub fn computed_jumps(&self) -> impl Iterator<Item = &Instruction> {
-        self.instructions.iter().filter(|it| {
-            it.flow_control() == FlowControl::IndirectBranch && !it.is_ip_rel_memory_operand()
+    /// Whether a jump may land where neither a pointer nor a table that we have read leads.
+    pub fn may_jump_anywhere(&self) -> bool {
+        let is_pointer = |target: &Expr| matches!(target.as_load(), Some((Int::U64, _)));
+        self.computed_jumps().any(|jump| {
+            let target = self.lead_up(jump).1.target(jump);
+            !target.is_some_and(|target| is_pointer(&target) || is_row_of_table(&target))
         })
     }
 
-    pub fn exits(&self, binary: &Binary) -> Vec<(Instruction, Exit)> {
-        let exit = |(at, it): (usize, &Instruction)| Some((*it, self.exit(binary, at)?));
-        self.instructions
-            .iter()
-            .enumerate()
-            .filter_map(exit)
-            .collect()
-    }
-
-    fn exit(&self, binary: &Binary, at: usize) -> Option<Exit> {
-        let it = &self.instructions[at];
-        match it.flow_control() {
-            FlowControl::Return => Some(Exit::Return),
-            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
-                (!self.range.contains(&it.near_branch_target())).then_some(Exit::Jump)
-            }
-            FlowControl::IndirectBranch if it.is_ip_rel_memory_operand() => Some(Exit::Jump),
-            FlowControl::IndirectBranch => {
-                if binary.has_frame_at(it.ip()) == Some(true) || self.is_switch(binary, at) {
-                    return None;
+    /// Whether `branch`, once taken, may be reached again before the function is left.
+    pub fn loops_through(&self, branch: &Instruction) -> bool {
+        let is_outside = |source| !self.range.contains(&source);
+        let is_way_back = |address: &u64| self.binary.branches().sources(*address).any(is_outside);
+        let mut is_seen = vec![false; self.instructions.len()];
+        let mut waiting = vec![branch.near_branch_target()];
+        let mut has_left = false;
+        while let Some(address) = waiting.pop() {
+            match self.position(address) {
+                _ if address == branch.ip() => return true,
+                Some(at) if !std::mem::replace(&mut is_seen[at], true) => {
+                    let reached = &self.instructions[at];
+                    waiting.extend(goes_on(self.binary, reached).then(|| reached.next_ip()));
+                    waiting.extend(jump_target(reached));
                 }
-                // Outside the range, the target's distances from both ends have the same sign.
-                // A pointer to the first instruction makes a new call, so that counts as outside.
-                let target = Machine::mid_function().operand(it, 0)?;
-                let sign = |end| (target.clone() - crate::expr::Expr::address(end)).and(1 << 63);
-                let value = sign(self.range.start + 1) + sign(self.range.end);
-                Some(Exit::Computed(Condition {
-                    value,
-                    wants_zero: true,
-                }))
+                // A cold part may jump back to anywhere that other code jumps to.
+                None if !std::mem::replace(&mut has_left, true) => {
+                    let inner = self.instructions.iter().skip(1).map(Instruction::ip);
+                    waiting.extend(inner.filter(is_way_back));
+                }
+                _ => {}
             }
-            _ => None,
         }
+        false
     }
 
-    /// Knows the compilers' jump tables, so that a hot `switch` is not probed for nothing.
-    fn is_switch(&self, binary: &Binary, at: usize) -> bool {
-        let jump = &self.instructions[at];
-        let is_untracked = jump.segment_prefix() == Register::DS;
-        let has_table_of_addresses = jump.op0_kind() == OpKind::Memory
-            && jump.memory_base() == Register::None
-            && binary
-                .pointer_at(jump.memory_displacement64())
-                .is_some_and(|it| it != self.range.start && self.range.contains(&it));
-        let before = &self.instructions[at.saturating_sub(SWITCH_WINDOW)..at];
-        let writes_target = |it: &&Instruction| it.op0_register() == jump.op0_register();
-        let has_table_of_offsets = jump.op0_kind() == OpKind::Register
-            && before
-                .iter()
-                .rfind(writes_target)
-                .is_some_and(|it| it.mnemonic() == Mnemonic::Add)
-            && before
-                .iter()
-                .any(|it| it.mnemonic() == Mnemonic::Movsxd && it.memory_index_scale() == 4);
-        is_untracked || has_table_of_addresses || has_table_of_offsets
+    /// Runs what always comes just before `last`, back to the nearest call or meeting of paths.
+    /// Returns where that begins, and the state as `last` is reached.
+    pub fn lead_up(&self, last: &Instruction) -> (u64, Machine) {
+        self.run_up_to(last, true)
+    }
+
+    /// Does the same, but only back to the nearest branch.
+    pub fn block_up_to(&self, last: &Instruction) -> Machine {
+        self.run_up_to(last, false).1
+    }
+
+    fn run_up_to(&self, last: &Instruction, crosses_jumps: bool) -> (u64, Machine) {
+        let before = |instruction: &Instruction| {
+            self.only_way_to(instruction).filter(|way| {
+                way.flow_control() == FlowControl::Next
+                    || crosses_jumps && jump_target(way).is_some()
+            })
+        };
+        let path = Vec::from_iter(std::iter::successors(before(last), before).take(MAX_LEAD_UP));
+        let mut machine = Machine::mid_function();
+        for instruction in path.iter().rev() {
+            machine.execute(instruction);
+            // The question is which field is loaded, not what it holds.
+            machine.forget_stores();
+        }
+        (path.last().unwrap_or(last).ip(), machine)
+    }
+
+    /// The instruction that runs before `instruction`, if there is just one.
+    pub fn only_way_to(&self, instruction: &Instruction) -> Option<Instruction> {
+        let before = &self.instructions[..self.position(instruction.ip())?];
+        // Padding after a jump is never run.
+        let last_real = before.iter().rfind(|previous| !is_nop(previous));
+        let falls_in = last_real.is_some_and(|previous| goes_on(self.binary, previous));
+        let falling = before.last().copied().filter(|_| falls_in);
+        let mut ways = (falling.into_iter()).chain(self.binary.branches_to(instruction.ip()));
+        ways.next().filter(|_| ways.next().is_none())
     }
 }
 
-fn check_size(binary: &Binary, range: &Range<u64>) -> Result<(), String> {
-    use limits::{FUNCTION_BYTES, INNER_FUNCTIONS};
-
-    if range.end - range.start > FUNCTION_BYTES {
-        return Err(format!("the function is over {} MiB", FUNCTION_BYTES >> 20));
-    }
-    let inside = range.start + 1;
-    let first_too_many = [
-        binary.frames().starts_from(inside).nth(INNER_FUNCTIONS),
-        binary.symbols().starts_from(inside).nth(INNER_FUNCTIONS),
-    ];
-    if first_too_many.iter().flatten().any(|it| range.contains(it)) {
-        return Err(format!("over {INNER_FUNCTIONS} functions begin inside it"));
-    }
-    Ok(())
+/// Whether `target` is `table + table[index]`, as compilers write a `switch`. Rows that count from
+/// elsewhere are not read.
+fn is_row_of_table(target: &Expr) -> bool {
+    target.contains(|atom| {
+        let Atom::Load(Int::I32, address) = atom else {
+            return false;
+        };
+        let table = target.clone() - atom.clone().into();
+        let index = address.clone() - table;
+        index.count(|_| true) < address.count(|_| true)
+            && index.replace(|_| Some(0.into())).as_constant() == Some(0)
+    })
 }

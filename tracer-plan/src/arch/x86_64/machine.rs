@@ -3,14 +3,13 @@
 //! The few instructions that copy or compute addresses are followed. Whatever any other writes
 //! becomes opaque, so an unfamiliar instruction loses knowledge and never invents it.
 
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 use tracer_abi::slot;
 
-use super::{RAX, RSP, slot_of};
+use super::abi::{CALLER_SAVED, RAX, RBP, RSP, argument, is_general_register, slot_of};
+use super::decode::{instructions, is_write, written_slots};
+use crate::elf::ElfFile;
 use crate::expr::{Atom, Expr, Int};
-
-const RBP: u8 = 5;
-const CALLER_SAVED: [u8; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 
 /// A value with more atoms is given up, so that no code can make the analysis explode.
 const MAX_ATOMS: usize = 64;
@@ -18,19 +17,16 @@ const MAX_ATOMS: usize = 64;
 /// Registers and memory, in terms of what they held where the machine started.
 #[derive(Clone)]
 pub struct Machine {
-    registers: [Expr; 16],
-    stores: Vec<Store>,
+    pub registers: [Expr; 16],
+    stores: Vec<MemoryWrite>,
     /// At a function's entry, nothing can point below the stack pointer yet.
     started_at_entry: bool,
     opaque_values: u32,
 }
 
+/// The address of a write to memory, its size in bytes, and its value.
 #[derive(Clone)]
-struct Store {
-    address: Expr,
-    bytes: u64,
-    value: Expr,
-}
+struct MemoryWrite(Expr, u64, Expr);
 
 impl Machine {
     pub fn at_entry() -> Self {
@@ -61,6 +57,48 @@ impl Machine {
         })
     }
 
+    /// What argument `n` would be if a function were entered now.
+    pub fn argument(&self, n: u8) -> Expr {
+        self.resolve(&argument(n))
+    }
+
+    /// Where `branch`, which goes through a register or memory, would lead now.
+    pub fn target(&self, branch: &Instruction) -> Option<Expr> {
+        self.clone().operand(branch, 0)
+    }
+
+    /// The reverse of [`Self::resolve`]: finds a value of the start in the present registers.
+    pub fn recover(&self, value: &Expr) -> Option<Expr> {
+        if self.may_have_changed(value) {
+            return None;
+        }
+        let registers = || (0..).map(Expr::register).zip(&self.registers);
+        let recovered = value.try_replace(&mut |atom| match atom {
+            Atom::Register(slot::FLAGS) => Err(()),
+            _ if is_general_register(atom) => {
+                let copy = registers().find_map(|(register, held)| {
+                    let added = held.offset_from(&atom.clone().into())?;
+                    Some(register - added.cast_unsigned().into())
+                });
+                copy.map(Some).ok_or(())
+            }
+            // The low bytes may outlive the register as a whole.
+            Atom::Cast(int, _) => Ok(registers()
+                .find(|(_, held)| (*held).clone().cast(*int).as_atom() == Some(atom))
+                .map(|(register, _)| register.cast(*int))),
+            _ => Ok(None),
+        });
+        recovered.ok()
+    }
+
+    /// Whether each register in `value` holds what it held at the start.
+    pub fn keeps_registers_of(&self, value: &Expr) -> bool {
+        !value.contains(|atom| match atom {
+            Atom::Register(slot @ 0..=15) => self.register(*slot).as_atom() != Some(atom),
+            _ => false,
+        })
+    }
+
     /// Whether memory that `value` loads may have been written since the start.
     pub fn may_have_changed(&self, value: &Expr) -> bool {
         value.contains(|atom| match atom {
@@ -69,7 +107,23 @@ impl Machine {
         })
     }
 
-    pub fn step(&mut self, instruction: &Instruction) {
+    /// Runs from `address` up to the first branch, if that is within `window` instructions.
+    pub fn run_to_branch(
+        &mut self,
+        elf: &ElfFile,
+        address: u64,
+        window: usize,
+    ) -> Option<Instruction> {
+        for next in instructions(elf, address).take(window) {
+            if next.flow_control() != FlowControl::Next {
+                return Some(next);
+            }
+            self.execute(&next);
+        }
+        None
+    }
+
+    pub fn execute(&mut self, instruction: &Instruction) {
         if self.follow(instruction).is_none() {
             self.forget_what_is_written(instruction);
         }
@@ -78,7 +132,7 @@ impl Machine {
     pub fn take_conditional_move(&mut self, instruction: &Instruction) {
         let mut plain = *instruction;
         plain.set_code(iced_x86::Code::Mov_r64_rm64);
-        self.step(&plain);
+        self.execute(&plain);
     }
 
     pub fn forget_stores(&mut self) {
@@ -95,11 +149,7 @@ impl Machine {
     pub fn push(&mut self, value: Expr) {
         let top = self.register(RSP).clone() - 8.into();
         self.registers[usize::from(RSP)] = top.clone();
-        self.stores.push(Store {
-            address: top,
-            bytes: 8,
-            value,
-        });
+        self.stores.push(MemoryWrite(top, 8, value));
     }
 
     pub fn pop(&mut self) -> Expr {
@@ -121,95 +171,72 @@ impl Machine {
     }
 
     /// The memory that is the first operand, as a load of it.
-    pub fn place(&self, instruction: &Instruction) -> Option<Expr> {
+    pub fn destination(&self, instruction: &Instruction) -> Option<Expr> {
         let int = Int::unsigned(operand_bytes(instruction, 0)?);
         (instruction.op0_kind() == OpKind::Memory).then_some(self.address(instruction)?.load(int))
     }
 
     /// Returns `None`, having changed nothing, for an instruction that it does not model.
-    fn follow(&mut self, it: &Instruction) -> Option<()> {
-        let is_full_width = it.stack_pointer_increment().abs() == 8;
-        let value = match it.mnemonic() {
-            Mnemonic::Mov | Mnemonic::Movzx => self.operand(it, 1)?,
+    fn follow(&mut self, insn: &Instruction) -> Option<()> {
+        let is_full_width = insn.stack_pointer_increment().abs() == 8;
+        let has_one_register_twice =
+            insn.op0_kind() == OpKind::Register && insn.op0_register() == insn.op1_register();
+        let value = match insn.mnemonic() {
+            Mnemonic::Mov | Mnemonic::Movzx => self.operand(insn, 1)?,
             Mnemonic::Movsx | Mnemonic::Movsxd => self
-                .operand(it, 1)?
-                .cast(Int::signed(operand_bytes(it, 1)?)),
-            Mnemonic::Lea if it.segment_prefix() == Register::None => self.address(it)?,
-            Mnemonic::Add => self.operand(it, 0)? + self.operand(it, 1)?,
-            Mnemonic::Sub => self.operand(it, 0)? - self.operand(it, 1)?,
-            Mnemonic::Xor
-                if it.op0_kind() == OpKind::Register && it.op0_register() == it.op1_register() =>
-            {
-                0.into()
+                .operand(insn, 1)?
+                .cast(Int::signed(operand_bytes(insn, 1)?)),
+            Mnemonic::Lea if insn.segment_prefix() == Register::None => self.address(insn)?,
+            Mnemonic::Add => self.operand(insn, 0)? + self.operand(insn, 1)?,
+            Mnemonic::Sub => self.operand(insn, 0)? - self.operand(insn, 1)?,
+            Mnemonic::Xor if has_one_register_twice => 0.into(),
+            Mnemonic::Shl if insn.op1_kind() == OpKind::Immediate8 && insn.immediate8() < 32 => {
+                self.operand(insn, 0)? * (1 << insn.immediate8())
             }
-            Mnemonic::Shl if it.op1_kind() == OpKind::Immediate8 && it.immediate8() < 32 => {
-                self.operand(it, 0)? * (1 << it.immediate8())
-            }
-            Mnemonic::Imul if it.op_count() == 3 => self.operand(it, 1)? * it.immediate(2),
+            Mnemonic::Imul if insn.op_count() == 3 => self.operand(insn, 1)? * insn.immediate(2),
             Mnemonic::Cdqe => return self.set(RAX, self.register(RAX).clone().cast(Int::I32)),
             Mnemonic::Push if is_full_width => {
-                return self.operand(it, 0).map(|value| self.push(value));
+                return self.operand(insn, 0).map(|value| self.push(value));
             }
-            Mnemonic::Pop if is_full_width && it.op0_register().is_gpr64() => self.pop(),
-            Mnemonic::Leave if it.code() == iced_x86::Code::Leaveq => {
+            Mnemonic::Pop if is_full_width && insn.op0_register().is_gpr64() => self.pop(),
+            Mnemonic::Leave if insn.code() == iced_x86::Code::Leaveq => {
                 self.set(RSP, self.register(RBP).clone());
                 let saved = self.pop();
                 return self.set(RBP, saved);
             }
             _ => return None,
         };
-        let bytes = operand_bytes(it, 0)?;
+        let bytes = operand_bytes(insn, 0)?;
         let value = value.cast(Int::unsigned(bytes));
-        match it.op0_kind() {
+        match insn.op0_kind() {
             OpKind::Memory => {
-                let address = self.address(it)?;
-                self.stores.push(Store {
-                    address,
-                    bytes: bytes.into(),
-                    value,
-                });
+                let address = self.address(insn)?;
+                self.stores.push(MemoryWrite(address, bytes.into(), value));
                 Some(())
             }
             // A narrower write keeps the rest of the register, which a sum cannot express.
-            _ if bytes >= 4 => self.set(slot_of(it.op0_register())?, value),
+            _ if bytes >= 4 => self.set(slot_of(insn.op0_register())?, value),
             _ => None,
         }
     }
 
     fn forget_what_is_written(&mut self, instruction: &Instruction) {
-        let writes = |access| {
-            !matches!(
-                access,
-                OpAccess::None | OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess
-            )
-        };
+        use Mnemonic::{Btc, Btr, Bts};
+
         let mut factory = InstructionInfoFactory::new();
         let info = factory.info(instruction);
-        for memory in info.used_memory().iter().filter(|it| writes(it.access())) {
+        for memory in (info.used_memory().iter()).filter(|used| is_write(used.access())) {
             let bytes = memory.memory_size().size() as u64;
             let is_plain = bytes > 0
                 && instruction.op0_kind() == OpKind::Memory
                 && !instruction.is_stack_instruction()
-                && !matches!(
-                    instruction.mnemonic(),
-                    Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc
-                );
+                && !matches!(instruction.mnemonic(), Bts | Btr | Btc);
             let address = self.address(instruction).filter(|_| is_plain);
             let (address, value) = (address.unwrap_or_else(|| self.opaque()), self.opaque());
-            self.stores.push(Store {
-                address,
-                bytes,
-                value,
-            });
+            self.stores.push(MemoryWrite(address, bytes, value));
         }
-        for used in info
-            .used_registers()
-            .iter()
-            .filter(|it| writes(it.access()))
-        {
-            if let Some(slot) = slot_of(used.register().full_register()) {
-                self.registers[usize::from(slot)] = self.opaque();
-            }
+        for slot in written_slots(info) {
+            self.registers[usize::from(slot)] = self.opaque();
         }
     }
 
@@ -220,27 +247,24 @@ impl Machine {
     }
 
     fn read(&self, register: Register) -> Option<Expr> {
-        Some(
-            self.register(slot_of(register)?)
-                .clone()
-                .cast(Int::unsigned(register.size() as u8)),
-        )
+        let whole = self.register(slot_of(register)?).clone();
+        Some(whole.cast(Int::unsigned(register.size() as u8)))
     }
 
-    fn address(&self, it: &Instruction) -> Option<Expr> {
+    fn address(&self, insn: &Instruction) -> Option<Expr> {
         let part = |register| match register {
             Register::None => Some(Expr::default()),
             _ if register.is_gpr64() => self.read(register),
             _ => None,
         };
-        let offset = match it.memory_base() {
-            Register::RIP => Expr::address(it.ip_rel_memory_address()),
+        let offset = match insn.memory_base() {
+            Register::RIP => Expr::address(insn.ip_rel_memory_address()),
             base => {
-                let index = part(it.memory_index())? * it.memory_index_scale().into();
-                part(base)? + index + it.memory_displacement64().into()
+                let index = part(insn.memory_index())? * insn.memory_index_scale().into();
+                part(base)? + index + insn.memory_displacement64().into()
             }
         };
-        match it.segment_prefix() {
+        match insn.segment_prefix() {
             Register::FS => Some(offset + Expr::register(slot::THREAD_POINTER)),
             Register::GS => None,
             _ => Some(offset),
@@ -250,25 +274,21 @@ impl Machine {
     fn load(&mut self, address: Expr, int: Int) -> Expr {
         match self.last_store(&address, int) {
             None => address.load(int),
-            Some(store) if store.address == address && store.bytes >= int.bytes.into() => {
-                store.value.clone().cast(int)
+            Some(MemoryWrite(at, bytes, value)) if *at == address && *bytes >= int.bytes.into() => {
+                value.clone().cast(int)
             }
             Some(_) => self.opaque(),
         }
     }
 
     /// The latest store that may have touched the `int` at `address`.
-    fn last_store(&self, address: &Expr, int: Int) -> Option<&Store> {
-        self.stores
-            .iter()
-            .rfind(|store| match store.address.offset_from(address) {
-                Some(offset) => -(store.bytes as i64) < offset && offset < int.bytes.into(),
-                None => {
-                    store.address.is_opaque()
-                        || !self.is_private(&store.address, store.bytes)
-                            && !self.is_private(address, int.bytes.into())
-                }
-            })
+    fn last_store(&self, address: &Expr, int: Int) -> Option<&MemoryWrite> {
+        let may_overlap = |MemoryWrite(at, bytes, _): &&MemoryWrite| match at.offset_from(address) {
+            Some(offset) => -(*bytes as i64) < offset && offset < int.bytes.into(),
+            None if at.is_opaque() => true,
+            None => !self.is_private(at, *bytes) && !self.is_private(address, int.bytes.into()),
+        };
+        self.stores.iter().rfind(may_overlap)
     }
 
     /// Whether only the stack pointer leads to these bytes: the new frame, and its return address.
@@ -282,6 +302,16 @@ impl Machine {
         self.opaque_values += 1;
         Atom::Opaque(self.opaque_values).into()
     }
+}
+
+/// The address that `store` writes a pointer to, if that is a field at `offset` in some struct.
+pub fn stored_field(store: &Instruction, offset: u64) -> Option<Expr> {
+    let is_match = store.mnemonic() == Mnemonic::Mov
+        && store.op1_register().is_gpr64()
+        && store.memory_displacement64() == offset
+        && store.memory_base() != Register::RSP;
+    let field = is_match.then(|| Machine::mid_function().destination(store))??;
+    Some(field.as_load()?.1.clone())
 }
 
 fn operand_bytes(instruction: &Instruction, operand: u32) -> Option<u8> {

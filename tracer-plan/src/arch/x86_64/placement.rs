@@ -8,11 +8,13 @@
 //! When any of these is in doubt, the probe stays where it is.
 
 use iced_x86::{CpuidFeature, FlowControl, Instruction, Mnemonic, OpKind};
-use tracer_abi::slot;
 
-use super::{Body, Cost, Machine, taken};
-use crate::elf::Binary;
-use crate::expr::{Atom, Condition, Expr};
+use super::binary::Binary;
+use super::body::Body;
+use super::decode::{Cost, instruction_at, is_nop, taken};
+use super::machine::Machine;
+use crate::expr::{Condition, Expr};
+use crate::refusal::Result;
 
 /// The most instructions that a move crosses.
 const MAX_DISTANCE: usize = 24;
@@ -23,15 +25,15 @@ pub struct Placement {
     pub address: u64,
     /// The wanted values, in terms of the registers at `address`.
     pub values: Vec<Expr>,
-    /// When the probe sits on a conditional jump: that control goes on to the original place.
+    /// A hit counts only if this holds, as when a probed branch may lead elsewhere.
     pub condition: Option<Condition>,
 }
 
 impl Placement {
-    pub fn unmoved(address: u64, wanted: &[Expr]) -> Self {
+    pub fn at(address: u64, values: impl Into<Vec<Expr>>) -> Self {
         Self {
             address,
-            values: wanted.to_vec(),
+            values: values.into(),
             condition: None,
         }
     }
@@ -43,24 +45,21 @@ pub fn place_entry(
     address: u64,
     wanted: &[Expr],
     may_move: bool,
-) -> Result<Placement, String> {
-    let first = binary
-        .instruction_at(address)
-        .ok_or("there is no instruction there")?;
-    let is_cheap = |it: &Instruction| Cost::of(binary, it.ip()) == Cost::Emulated;
+) -> Result<Placement> {
+    let first = instruction_at(binary, address).ok_or("there is no instruction there")?;
+    let is_cheap = |site: &Instruction| Cost::of(binary, site.ip()) == Cost::Emulated;
     if may_move
         && !is_cheap(&first)
         && let Some(moved) = move_forward(binary, address, wanted, is_cheap)
     {
         return Ok(moved);
     }
-    let Some(hazard) = hazard(binary, &first) else {
-        return Ok(Placement::unmoved(address, wanted));
-    };
-    move_forward(binary, address, wanted, |it| {
-        self::hazard(binary, it).is_none()
-    })
-    .ok_or_else(|| format!("it is on {hazard}"))
+    let is_safe = |site: &Instruction| hazard(binary, site).is_none();
+    match hazard(binary, &first) {
+        None => Ok(Placement::at(address, wanted)),
+        Some(hazard) => move_forward(binary, address, wanted, is_safe)
+            .ok_or_else(|| format!("it is on {hazard}").into()),
+    }
 }
 
 /// Places a probe for an instruction inside a function, after it if that is cheap, or else before.
@@ -69,20 +68,16 @@ pub fn place_mark(
     address: u64,
     wanted: &[Expr],
     may_move: bool,
-) -> Result<Placement, String> {
+) -> Result<Placement> {
     let forward = place_entry(binary, address, wanted, may_move)?;
-    let is_dear = may_move && Cost::of(binary, forward.address) == Cost::Stepped;
-    let body = is_dear
-        .then(|| Body::decode(binary, address).ok())
-        .flatten();
-    Ok(body
-        .and_then(|body| move_back(binary, &body, address, wanted))
-        .unwrap_or(forward))
+    let is_costly = may_move && Cost::of(binary, forward.address) == Cost::Stepped;
+    let back = is_costly.then(|| move_back(&Body::decode(binary, address).ok()?, address, wanted));
+    Ok(back.flatten().unwrap_or(forward))
 }
 
 /// Places a probe for the `ret` at `address` on or before it.
-pub fn place_exit(binary: &Binary, body: &Body, address: u64, wanted: &[Expr]) -> Placement {
-    move_back(binary, body, address, wanted).unwrap_or_else(|| Placement::unmoved(address, wanted))
+pub fn place_exit(body: &Body<'_>, address: u64, wanted: &[Expr]) -> Placement {
+    move_back(body, address, wanted).unwrap_or_else(|| Placement::at(address, wanted))
 }
 
 fn move_forward(
@@ -91,87 +86,44 @@ fn move_forward(
     wanted: &[Expr],
     is_good: impl Fn(&Instruction) -> bool,
 ) -> Option<Placement> {
-    let body = Body::decode(binary, from)
-        .ok()
-        .filter(|it| !it.may_jump_anywhere(binary))?;
+    let body = Body::decode(binary, from).ok()?;
     let ahead = &body.instructions[body.position(from)?..];
     let distance = ahead.iter().take(MAX_DISTANCE + 1).position(is_good)?;
-    let address = ahead[distance].ip();
-    if !ahead[..distance].iter().all(is_brief) || binary.branches().enters(from + 1..=address) {
+    let (crossed, address) = (&ahead[..distance], ahead[distance].ip());
+    let is_sound = crossed.iter().all(is_brief)
+        && !body.may_jump_anywhere()
+        && !binary.branches().enters(from + 1..=address);
+    if !is_sound {
         return None;
     }
 
-    let mut machine = if from == body.range.start {
-        Machine::at_entry()
-    } else {
-        Machine::mid_function()
+    let mut machine = match from == body.range.start {
+        true => Machine::at_entry(),
+        false => Machine::mid_function(),
     };
-    ahead[..distance].iter().for_each(|it| machine.step(it));
-    let values = wanted
-        .iter()
-        .map(|value| recover(&machine, value))
-        .collect::<Option<_>>()?;
-    Some(Placement {
-        address,
-        values,
-        condition: None,
-    })
+    crossed.iter().for_each(|next| machine.execute(next));
+    let values: Option<Vec<_>> = wanted.iter().map(|value| machine.recover(value)).collect();
+    Some(Placement::at(address, values?))
 }
 
-/// Finds `value`, which speaks of the machine's start, in its present registers.
-pub fn recover(machine: &Machine, value: &Expr) -> Option<Expr> {
-    if machine.may_have_changed(value) {
-        return None;
-    }
-    let registers = || (0..16).map(|slot| (Expr::register(slot), machine.register(slot)));
-    let recovered = value.try_replace(&mut |atom| match atom {
-        Atom::Register(slot::FLAGS) => Err(()),
-        Atom::Register(0..=15) => {
-            let copy = registers().find_map(|(register, held)| {
-                Some(
-                    register
-                        - held
-                            .offset_from(&atom.clone().into())?
-                            .cast_unsigned()
-                            .into(),
-                )
-            });
-            copy.map(Some).ok_or(())
-        }
-        // The low bytes may outlive the register as a whole.
-        Atom::Cast(int, _) => {
-            let holds_it = |held: &Expr| held.clone().cast(*int).as_atom() == Some(atom);
-            Ok(registers()
-                .find(|(_, held)| holds_it(held))
-                .map(|(register, _)| register.cast(*int)))
-        }
-        _ => Ok(None),
-    });
-    recovered.ok()
-}
+fn move_back(body: &Body<'_>, from: u64, wanted: &[Expr]) -> Option<Placement> {
+    use FlowControl::{IndirectBranch, Return, UnconditionalBranch};
 
-fn move_back(binary: &Binary, body: &Body, from: u64, wanted: &[Expr]) -> Option<Placement> {
-    let before = &body.instructions[..body.position(from)?];
-    let at = before
-        .iter()
-        .rposition(|it| Cost::of(binary, it.ip()) == Cost::Emulated)?;
+    let (binary, before) = (body.binary, &body.instructions[..body.position(from)?]);
+    let is_cheap = |site: &Instruction| Cost::of(binary, site.ip()) == Cost::Emulated;
+    let at = before.iter().rposition(is_cheap)?;
     let (site, crossed) = (&before[at], &before[at + 1..]);
-    let falls_through = |it: &Instruction| {
-        !matches!(
-            it.flow_control(),
-            FlowControl::UnconditionalBranch | FlowControl::IndirectBranch | FlowControl::Return
-        )
-    };
     // A nop that nothing leads to is padding, and what follows it is entered some other way.
-    let is_reached = at == 0
-        || falls_through(&before[at - 1]) && before[at - 1].mnemonic() != Mnemonic::Nop
-        || binary.branches().enters(site.ip()..=site.ip());
+    let is_reached = before[..at].last().is_none_or(|previous| {
+        let flow = previous.flow_control();
+        !matches!(flow, UnconditionalBranch | IndirectBranch | Return) && !is_nop(previous)
+    }) || binary.branches().enters(site.ip()..=site.ip());
     let is_sound = crossed.len() < MAX_DISTANCE
         && crossed.iter().all(is_brief)
         && match site.flow_control() {
             FlowControl::Next => true,
             // The trap is paid whichever way it goes, and so on every turn of a loop.
-            FlowControl::ConditionalBranch => !body.loops_through(binary, site),
+            FlowControl::ConditionalBranch => !body.loops_through(site),
             _ => false,
         }
         && is_reached
@@ -182,12 +134,11 @@ fn move_back(binary: &Binary, body: &Body, from: u64, wanted: &[Expr]) -> Option
     }
 
     let mut machine = Machine::mid_function();
-    before[at..].iter().for_each(|it| machine.step(it));
-    let is_load = |atom: &Atom| matches!(atom, Atom::Load(..));
+    before[at..].iter().for_each(|next| machine.execute(next));
     let predict = |value: &Expr| {
         let early = machine.resolve(value);
         // A load that the code makes later may see another thread's store.
-        let is_sure = !early.is_opaque() && early.count(is_load) == value.count(is_load);
+        let is_sure = !early.is_opaque() && early.loads() == value.loads();
         (is_sure && !machine.may_have_changed(&early)).then_some(early)
     };
     Some(Placement {
@@ -231,7 +182,7 @@ fn is_brief(instruction: &Instruction) -> bool {
     };
     let is_atomic = instruction.has_lock_prefix()
         || instruction.mnemonic() == M::Xchg
-            && instruction.op_kinds().any(|it| it == OpKind::Memory);
+            && instruction.op_kinds().any(|kind| kind == OpKind::Memory);
     let waits_or_traps = matches!(
         instruction.mnemonic(),
         M::Lfence | M::Mfence | M::Sfence | M::Div | M::Idiv | M::Popfq | M::Wait
@@ -247,7 +198,7 @@ fn is_brief(instruction: &Instruction) -> bool {
 /// What `instruction` is, if a probe on it could harm the program.
 fn hazard(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
     // Kernels 6.18 to 7.2 turn a probe on one into a call, which overwrites the red zone.
-    if instruction.mnemonic() == Mnemonic::Nop && instruction.len() == 5 {
+    if is_nop(instruction) && instruction.len() == 5 {
         return Some("a 5-byte nop, where a probe can corrupt the stack");
     }
     // Older kernels look at the opcode and not at a VEX or EVEX prefix. They skip an instruction
@@ -262,6 +213,3 @@ fn hazard(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
     matches!(opcode, 0x70..=0x7f | 0x90 | 0x9a | 0x9d | 0xc2 | 0xc3 | 0xca | 0xcb | 0xe8..=0xeb)
         .then_some("a vector instruction that some kernels take for a branch")
 }
-
-#[cfg(test)]
-mod tests;

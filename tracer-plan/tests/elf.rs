@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::read::elf::ElfFile64;
 use object::{LittleEndian as Le, Object, ObjectSection, pod};
 use tempfile::TempDir;
 
-use super::Binary;
-use crate::arch::x86_64::Body;
-use crate::testing::{function, library};
+use tracer_plan::Binary;
+use tracer_plan::arch::Body;
+use tracer_plan::elf::OpenError;
+use tracer_plan::testing::{function, library};
 
 /// A library with an exported function `f`, and a function `local` that stripping hides.
 struct Library(TempDir);
@@ -44,14 +46,10 @@ impl Library {
     }
 
     /// Opens a copy with other headers, which a hole extends to `len` bytes.
-    fn edited(&self, len: u64, edit: impl FnOnce(Headers<'_>)) -> anyhow::Result<Binary> {
+    fn edited(&self, len: u64, edit: impl FnOnce(Headers<'_>)) -> Result<Binary, OpenError> {
         let mut bytes = fs::read(self.path("f.so")).unwrap();
-        let symtab = self
-            .open()
-            .elf()
-            .section_by_name(".symtab")
-            .unwrap()
-            .index();
+        let parsed = ElfFile64::<Le>::parse(&*bytes).unwrap();
+        let symtab = parsed.section_by_name(".symtab").unwrap().index();
         let (file, rest) = pod::from_bytes_mut::<FileHeader64<Le>>(&mut bytes).unwrap();
         let (segments, rest) = rest.split_at_mut(file.e_shoff.get(Le) as usize - size_of_val(file));
         let count = file.e_phnum.get(Le).into();
@@ -88,24 +86,30 @@ fn headers_that_ask_for_too_much_are_refused() {
         let error = library.edited(len, edit).err().expect(cause).to_string();
         assert!(error.contains(cause), "{error}");
     };
-    refuses(HUGE, "256 segments", &|it| it.file.e_phnum.set(Le, !0));
-    refuses(HUGE, "16,384 sections", &|it| it.file.e_shnum.set(Le, !0));
-    refuses(HUGE, "16,384 sections", &|it| it.file.e_shnum.set(Le, 0));
-    refuses(HUGE, "loads over 4 GiB", &|it| {
-        it.segments[0].p_filesz.set(Le, 5 << 30);
+    refuses(HUGE, "256 segments", &|headers| {
+        headers.file.e_phnum.set(Le, !0);
     });
-    refuses(HUGE, "1 GiB of code", &|it| {
-        it.segments[0].p_filesz.set(Le, 2 << 30);
-        it.segments[0].p_flags.set(Le, elf::PF_X);
+    refuses(HUGE, "16,384 sections", &|headers| {
+        headers.file.e_shnum.set(Le, !0);
     });
-    refuses(HUGE, "1 GiB of symbols", &|it| {
-        it.sections[it.symtab].sh_size.set(Le, 24 << 30);
+    refuses(HUGE, "16,384 sections", &|headers| {
+        headers.file.e_shnum.set(Le, 0);
     });
-    refuses(1 << 20, "overlap", &|it| {
-        (it.sections.iter_mut()).for_each(|it| it.sh_size.set(Le, 900_000));
+    refuses(HUGE, "loads over 4 GiB", &|headers| {
+        headers.segments[0].p_filesz.set(Le, 5 << 30);
     });
-    refuses(1 << 20, "overlap", &|it| {
-        (it.segments.iter_mut()).for_each(|it| it.p_filesz.set(Le, 900_000));
+    refuses(HUGE, "1 GiB of code", &|headers| {
+        headers.segments[0].p_filesz.set(Le, 2 << 30);
+        headers.segments[0].p_flags.set(Le, elf::PF_X);
+    });
+    refuses(HUGE, "1 GiB of symbols", &|headers| {
+        headers.sections[headers.symtab].sh_size.set(Le, 24 << 30);
+    });
+    refuses(1 << 20, "overlap", &|headers| {
+        (headers.sections.iter_mut()).for_each(|section| section.sh_size.set(Le, 900_000));
+    });
+    refuses(1 << 20, "overlap", &|headers| {
+        (headers.segments.iter_mut()).for_each(|segment| segment.p_filesz.set(Le, 900_000));
     });
     assert!(library.edited(HUGE, |_| {}).is_ok());
 }
@@ -113,8 +117,8 @@ fn headers_that_ask_for_too_much_are_refused() {
 #[test]
 fn code_at_the_end_of_the_address_space_is_no_code() {
     let edit = |headers: Headers<'_>| {
-        for it in headers.segments {
-            it.p_vaddr.set(Le, u64::MAX - it.p_filesz.get(Le));
+        for segment in headers.segments {
+            segment.p_vaddr.set(Le, u64::MAX - segment.p_filesz.get(Le));
         }
     };
     let binary = Library::new("").edited(0, edit).unwrap();
@@ -185,8 +189,8 @@ fn a_name_that_is_too_long_is_left_out() {
 #[test]
 fn names_may_not_add_up_to_far_more_than_their_table() {
     for (count, is_read) in [(10, true), (100, false)] {
-        let names = Vec::from_iter((0..count).map(|it| "n".repeat(10_000 + it)));
-        let binary = library(&Vec::from_iter(names.iter().map(|it| (&**it, "ret"))));
+        let names = Vec::from_iter((0..count).map(|more| "n".repeat(10_000 + more)));
+        let binary = library(&Vec::from_iter(names.iter().map(|name| (&**name, "ret"))));
         assert_eq!(binary.symbols().function(&names[0]).is_some(), is_read);
     }
 }
@@ -206,6 +210,6 @@ fn a_function_that_is_huge_or_holds_many_others_is_not_decoded() {
         ),
     ] {
         let (binary, entry) = function(&code);
-        assert_eq!(Body::decode(&binary, entry).err().as_deref(), refusal);
+        assert_eq!(Body::decode(&binary, entry).err(), refusal.map(Into::into));
     }
 }

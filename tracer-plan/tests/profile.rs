@@ -1,11 +1,10 @@
 //! Profiles that are wrong, or larger than any real one.
 
-use super::Profile;
-use super::file::parse;
+use tracer_plan::profile::Profile;
 
 #[test]
 fn the_built_in_profiles_parse() {
-    assert!(Profile::built_in().all(|it| !it.probes.is_empty()));
+    assert!(Profile::built_in().all(|profile| !profile.probes.is_empty()));
 }
 
 #[test]
@@ -44,11 +43,13 @@ fn mistakes_have_a_line_and_a_column() {
     ] {
         let text = format!("version = 1\nname = \"x\"\n[[probe]]\nfunction = \"f\"\n{lines}\n");
         for text in [text.replace('\n', "\r\n"), text] {
-            let error = parse("p", &text).err().unwrap().to_string();
+            let error = Profile::parse("p", &text).err().unwrap().to_string();
             assert!(error.starts_with(expected), "{error}");
         }
     }
-    let error = parse("p", "version = 2\nnew = true").err().unwrap();
+    let error = Profile::parse("p", "version = 2\nnew = true")
+        .err()
+        .unwrap();
     assert_eq!(
         error.to_string(),
         "p:1:11: this release reads profiles of version 1"
@@ -58,7 +59,7 @@ fn mistakes_have_a_line_and_a_column() {
 /// The error for a profile whose probe ends with these lines.
 fn refusal(lines: &str) -> String {
     let head = "version = 1\nname = 'x'\n[[probe]]\nfunction = 'f'\nevent = 'instant'";
-    let error = parse("p", &format!("{head}\n{lines}\n")).err();
+    let error = Profile::parse("p", &format!("{head}\n{lines}\n")).err();
     error.expect("the profile is refused").to_string()
 }
 
@@ -101,13 +102,13 @@ fn every_size_count_and_depth_has_a_limit() {
         let error = refusal(&lines);
         assert!(error.contains(expected), "{}: {error}", &lines[..20]);
     }
-    let long_name = parse("p", &format!("version = 1\nname = '{}'", "x".repeat(257)));
-    assert!(long_name.is_err_and(|it| it.to_string().contains("at most 256 bytes")));
+    let long_name = Profile::parse("p", &format!("version = 1\nname = '{}'", "x".repeat(257)));
+    assert!(long_name.is_err_and(|error| error.to_string().contains("at most 256 bytes")));
 }
 
 #[test]
 fn lines_that_end_in_cr_alone_are_named() {
-    let error = parse("p", "# A pool\rversion = 1\rname = 'x'\r")
+    let error = Profile::parse("p", "# A pool\rversion = 1\rname = 'x'\r")
         .err()
         .unwrap();
     assert!(

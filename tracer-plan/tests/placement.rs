@@ -1,7 +1,11 @@
-use super::*;
-use crate::arch::x86_64::{RAX, RSP, argument, register_named};
-use crate::expr::Int;
-use crate::testing::{function, library};
+//! Where probes land in small assembled functions, and how they read their values there.
+
+use tracer_abi::slot;
+use tracer_plan::arch::{
+    Body, Placement, argument, disassemble, place_entry, place_exit, register_named,
+};
+use tracer_plan::expr::{Condition, Expr, Int};
+use tracer_plan::testing::{RAX, RSP, function, library};
 
 fn register(name: &str) -> Expr {
     register_named(name).unwrap()
@@ -12,7 +16,7 @@ fn entry(code: &str, wanted: Expr) -> (String, Expr) {
     let (binary, address) = function(code);
     let mut placement = place_entry(&binary, address, &[wanted], true).unwrap();
     (
-        binary.disassemble(placement.address),
+        disassemble(&binary, placement.address),
         placement.values.remove(0),
     )
 }
@@ -20,8 +24,8 @@ fn entry(code: &str, wanted: Expr) -> (String, Expr) {
 fn exit(code: &str, wanted: Expr) -> (String, Placement) {
     let (binary, address) = function(code);
     let body = Body::decode(&binary, address).unwrap();
-    let placement = place_exit(&binary, &body, body.range.end - 1, &[wanted]);
-    (binary.disassemble(placement.address), placement)
+    let placement = place_exit(&body, body.range.end - 1, &[wanted]);
+    (disassemble(&binary, placement.address), placement)
 }
 
 #[test]
@@ -130,7 +134,7 @@ fn an_exit_avoids_a_loop_through_a_cold_part() {
     ]);
     let body = Body::decode(&binary, binary.symbols().function("f").unwrap()).unwrap();
     let ret = body.range.end - 1;
-    assert_eq!(place_exit(&binary, &body, ret, &[]).address, ret);
+    assert_eq!(place_exit(&body, ret, &[]).address, ret);
 }
 
 #[test]

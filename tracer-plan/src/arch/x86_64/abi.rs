@@ -1,0 +1,104 @@
+//! The registers, and what the System V ABI keeps in them.
+//!
+//! A recipe finds each general register in the slot that has its number in an instruction's
+//! encoding. A call passes six integers and eight floats in registers and the rest on the stack,
+//! pushes the return address, and gets its result in `rax`.
+
+use iced_x86::Register;
+use object::elf;
+
+use crate::elf::{ElfFile, RelocationTypes};
+use crate::expr::{Atom, Expr, Int};
+
+pub const RAX: u8 = 0;
+pub const RSP: u8 = 4;
+pub const RBP: u8 = 5;
+pub const ARGUMENT_REGISTERS: [u8; 6] = [7, 6, 2, 1, 8, 9];
+pub const CALLER_SAVED: [u8; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
+const FLOAT_ARGUMENT_REGISTERS: u8 = 8;
+
+pub const RELOCATION_TYPES: RelocationTypes = RelocationTypes {
+    relative: elf::R_X86_64_RELATIVE,
+    absolute: elf::R_X86_64_64,
+    slots: [elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT],
+};
+
+pub fn stack_pointer() -> Expr {
+    Expr::register(RSP)
+}
+
+/// This holds at a function's first instruction, and at those by which it is left.
+pub fn return_address() -> Expr {
+    stack_pointer().load(Int::U64)
+}
+
+pub fn result() -> Expr {
+    Expr::register(RAX)
+}
+
+/// Integer argument `n`, at a function's first instruction.
+pub fn argument(n: u8) -> Expr {
+    match ARGUMENT_REGISTERS.get(usize::from(n)) {
+        Some(register) => Expr::register(*register),
+        None => stack_argument(n - ARGUMENT_REGISTERS.len() as u8),
+    }
+}
+
+fn stack_argument(n: u8) -> Expr {
+    stack_pointer().field(8 + 8 * i64::from(n), Int::U64)
+}
+
+/// The arguments of a function that takes floats too. BPF cannot read those in vector registers.
+pub fn mixed_arguments(are_floats: impl Iterator<Item = bool>) -> Vec<Option<Expr>> {
+    let mut integers = ARGUMENT_REGISTERS.into_iter();
+    let (mut floats, mut stack) = (0..FLOAT_ARGUMENT_REGISTERS, 0..);
+    let next = |is_float| match is_float {
+        true if floats.next().is_some() => None,
+        false if integers.len() > 0 => integers.next().map(Expr::register),
+        _ => stack.next().map(stack_argument),
+    };
+    are_floats.map(next).collect()
+}
+
+/// Argument `n` at the call or the jump that passes it. A call has yet to push its return address.
+pub fn argument_at_branch(branch: &iced_x86::Instruction, n: u8) -> Expr {
+    let is_call = branch.is_call_near() || branch.is_call_near_indirect();
+    let at_entry = stack_pointer() - (8 * u64::from(is_call)).into();
+    argument(n).substitute(&Atom::Register(RSP), &at_entry)
+}
+
+/// Argument `n` at `address` inside its function, if it was passed on the stack and so is still
+/// there.
+pub fn argument_in_frame(elf: &ElfFile, address: u64, n: u8) -> Option<Expr> {
+    let position = n.checked_sub(ARGUMENT_REGISTERS.len() as u8)?;
+    Some(frame_base(elf, address)?.field(8 * i64::from(position), Int::U64))
+}
+
+/// What the stack pointer was before the function was called, as seen from `address` in it.
+pub fn frame_base(elf: &ElfFile, address: u64) -> Option<Expr> {
+    let (register, offset) = elf.frame_rule(address)?;
+    let register = register_named(gimli::X86_64::register_name(register)?)?;
+    Some(register + offset.cast_unsigned().into())
+}
+
+pub fn is_general_register(atom: &Atom) -> bool {
+    matches!(atom, Atom::Register(0..=15))
+}
+
+/// The value of a general register, such as `rax` or `r8d`.
+pub fn register_named(name: &str) -> Option<Expr> {
+    // The disassembler calls `r8b` by Intel's name for it, `r8l`.
+    let name = match name.strip_suffix('b') {
+        Some(stem) if stem.starts_with('r') => format!("{stem}l"),
+        _ => name.to_owned(),
+    };
+    let is_named = |register: &Register| format!("{register:?}").eq_ignore_ascii_case(&name);
+    let register = Register::values().find(is_named)?;
+    Some(Expr::register(slot_of(register)?).cast(Int::unsigned(register.size() as u8)))
+}
+
+/// The slot whose low bytes are `register`.
+pub fn slot_of(register: Register) -> Option<u8> {
+    let is_high_byte = (Register::AH..=Register::BH).contains(&register);
+    (register.is_gpr() && !is_high_byte).then(|| register.full_register().number() as u8)
+}

@@ -1,0 +1,124 @@
+//! Profiles and their probes, once they are parsed.
+
+use super::{EventKind, Field, Pattern, Value};
+use crate::elf::ElfFile;
+use crate::expr::{Condition, Expr};
+
+#[derive(Default)]
+pub struct Profile {
+    /// The runtime's name in the trace. It is empty for the probes named on the command line.
+    pub name: String,
+    /// The profile applies only to a binary that defines all these symbols.
+    pub detect: Vec<String>,
+    pub layout: Option<Layout>,
+    /// If there are any, a steal may escape the probes under every other scheduler.
+    pub schedulers: Vec<String>,
+    /// The workers take their tasks from one queue: none steals, and tasks migrate instead.
+    pub has_shared_queue: bool,
+    pub probes: Vec<Probe>,
+}
+
+/// The module of `runtimes` that finds a profile's `$values` and sites.
+#[derive(Clone, Copy, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Layout {
+    Starpu,
+    Charm,
+    Libomp,
+    Libgomp,
+    Tbb,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Detail {
+    /// Tasks, queue waits, steals, copies and messages
+    Basic,
+    /// Also dependencies, priorities, and what workers do between tasks
+    Full,
+}
+
+#[derive(Clone)]
+pub struct Probe {
+    pub point: ProbePoint,
+    pub binary: Option<Pattern>,
+    /// It applies only to a binary that has the first symbol, and lacks the second.
+    pub only_with: Option<String>,
+    pub only_without: Option<String>,
+    /// The one level of detail at which it applies, if not at both.
+    pub detail: Option<Detail>,
+    pub event: EventKind,
+    /// The arguments are read at the function's entry, and the event waits for its return.
+    pub at_exit: bool,
+    pub when: Vec<Condition>,
+    pub fields: Vec<(Field, Value)>,
+    /// Its absence hides nothing: another probe stands in, or the program has no such event.
+    pub is_optional: bool,
+}
+
+#[derive(Clone, strum::Display)]
+pub enum ProbePoint {
+    #[strum(to_string = "function `{0}`")]
+    Function(Pattern),
+    /// The calls that a binary makes to this function.
+    #[strum(to_string = "call of `{0}`")]
+    Calls(String),
+    #[strum(to_string = "USDT probe `{provider}:{name}`")]
+    Usdt { provider: Pattern, name: Pattern },
+    /// Instructions that the layout finds.
+    #[strum(to_string = "`{0}` site")]
+    Site(String),
+    /// Nothing is probed: this many rows are read from memory, once, when the probes go live.
+    #[strum(to_string = "table")]
+    Rows(Expr),
+}
+
+impl Profile {
+    pub fn at_detail(mut self, detail: Detail) -> Self {
+        let is_basic = |probe: &&Probe| probe.detail == Some(Detail::Basic);
+        let basic = Vec::from_iter(self.probes.iter().filter(is_basic).map(|probe| probe.event));
+        self.probes
+            .retain(|probe| probe.detail.is_none_or(|only| only == detail));
+        // One that stands in for a basic probe is no more optional than that.
+        for probe in &mut self.probes {
+            probe.detail.take_if(|_| basic.contains(&probe.event));
+        }
+        self
+    }
+
+    /// Whether a task's start tells which worker its thread is.
+    pub fn tasks_name_workers(&self) -> bool {
+        (self.probes.iter())
+            .any(|probe| probe.event == EventKind::TaskStart && probe.has(Field::Worker))
+    }
+
+    /// Whether no probe gives a worker's number, so that threads can be numbered as they appear.
+    pub fn leaves_workers_unnumbered(&self) -> bool {
+        !self.probes.iter().any(|probe| {
+            let numbering: &[_] = match probe.event {
+                EventKind::Worker | EventKind::WorkerStart => &[Field::Id],
+                EventKind::Message => &[Field::Src, Field::Dst],
+                _ => &[Field::Worker, Field::Thief, Field::Victim],
+            };
+            numbering.iter().any(|field| probe.has(*field))
+        })
+    }
+}
+
+impl Probe {
+    /// Names its event, with the state or the name where that is fixed, as in `fetch span`.
+    pub fn describe(&self) -> String {
+        let fixed = |field: Field| field.among(&self.fields)?.as_literal();
+        match fixed(Field::State).or_else(|| fixed(Field::Name)) {
+            Some(what) => format!("{what} {}", self.event),
+            None => self.event.to_string(),
+        }
+    }
+
+    pub(crate) fn may_be_in(&self, binary: &ElfFile) -> bool {
+        (self.binary.as_ref()).is_none_or(|pattern| pattern.matches_binary(binary))
+    }
+
+    pub(crate) fn has(&self, field: Field) -> bool {
+        field.among(&self.fields).is_some()
+    }
+}
