@@ -1,22 +1,19 @@
-//! Turns trace files into reports.
+//! Reads trace files, and turns them into reports or into the formats of other tools.
 //!
 //! **Internal.** This library serves the `analyzer` binary, and may change in any release. What is
 //! stable is the command line and its JSON, in `docs/analyzer.md`, and the `trace-format` reader.
 //!
-//! Data moves one way:
+//! It does the input and the output, and leaves what events mean to `trace-analysis`. Each module
+//! uses only those before it:
 //!
-//! 1. [`ingest`] streams a file's events, and gathers what the file says of itself into the
-//!    [`model`].
-//! 2. [`analysis`] pairs and counts the events, and sums the files into a report.
-//! 3. [`render`] prints that report.
-//!
-//! [`export`] takes the place of the last two, to write the events in other tools' formats.
-//!
-//! [`analysis::Live`] gives the same report of events that come from elsewhere, as they arrive.
+//! 1. [`ingest`] streams a file of any format as events of one vocabulary.
+//! 2. [`analyze`] takes those through the pairer to a report.
+//! 3. [`render`] prints a report, or the events themselves.
+//! 4. [`export`] takes them through the pairer to another tool's format.
+//! 5. [`cli`] chooses among these.
 
-pub mod analysis;
+pub mod analyze;
 pub mod cli;
 pub mod export;
 pub mod ingest;
-pub mod model;
 pub mod render;

@@ -3,18 +3,21 @@
 use std::io::{self, sink};
 use std::path::{Path, PathBuf};
 
-use analyzer::analysis::diff::Diff;
-use analyzer::analysis::report::Report;
-use analyzer::analysis::{GroupBy, Options, TreeShape, analyze};
+use analyzer::analyze::analyze;
 use analyzer::export::{Target, export};
 use analyzer::ingest::coreprof::Hints;
-use analyzer::ingest::{self, Reading, Summary};
-use analyzer::model::limits::BRIEF_GRAPH;
-use analyzer::model::{Filter, Scope};
-use analyzer::render::dump::Dump;
-use analyzer::render::{Topic, csv, html, json, stats, text};
+use analyzer::ingest::{self, Reading};
+use analyzer::render::dump::{Dump, Style};
+use analyzer::render::{csv, html, json, stats};
 use clap::ValueEnum;
 use indicatif::ProgressBar;
+use trace_analysis::analyses::latency::GroupBy;
+use trace_analysis::analyses::tree::TreeShape;
+use trace_analysis::model::limits::BRIEF_GRAPH;
+use trace_analysis::pairing::{Filter, Selection};
+use trace_analysis::report::diff::Diff;
+use trace_analysis::report::{Options, Report, Topic};
+use trace_analysis::text;
 
 /// The low bits of an input's first byte pick a command, and the high ones are flags.
 const COMMANDS: u8 = 16;
@@ -33,7 +36,7 @@ const TOPICS: [Topic; 6] = [
 
 /// Seeds a corpus with each input under each command.
 pub fn seed_commands(target: &str, inputs: &[Vec<u8>]) {
-    let under = |command| inputs.iter().map(move |it| [&[command], &it[..]].concat());
+    let under = |command| inputs.iter().map(move |input| [&[command], &input[..]].concat());
     crate::seed(target, (0..COMMANDS).flat_map(under));
 }
 
@@ -62,16 +65,17 @@ pub fn run_command(choice: u8, path: &Path, coreprof: Hints) {
                 over_time: true,
                 timeline: command == 0,
             };
-            if let Ok(report) = analyze(&paths, options, &reading) {
+            if let Ok(report) = analyze(&paths, &options, &reading) {
                 render(command, &report).unwrap();
             }
         }
         7 => {
-            let mut dump = Dump::new(path, is_set(GROUPED), Scope::default(), 0);
-            _ = ingest::read(path, &reading, |it, _| Ok(dump.event(it, &mut sink())?));
+            let style = Style { as_json: is_set(GROUPED), lifetimes: true };
+            let mut dump = Dump::new(path, style, Selection::default(), 0);
+            _ = ingest::read(path, &reading, |event, _| Ok(dump.event(event, &mut sink())?));
         }
         8 => {
-            if let Ok((summary, _)) = Summary::of(path, &reading) {
+            if let Ok((summary, _)) = ingest::summarize(path, &reading) {
                 stats::write(&summary, [Some(summary.tasks), None], &mut sink()).unwrap();
             }
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use analyzer::export::{Target, export};
 use analyzer::ingest::Reading;
-use analyzer::model::Filter;
+use trace_analysis::pairing::Filter;
 use indicatif::ProgressBar;
 use trace_format::definition::{Coverage, End, Worker};
 use trace_format::{Arg, Definition, Event, Item, Kind, Reader, Source, Writer};

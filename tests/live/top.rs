@@ -59,8 +59,9 @@ fn top_shows_the_programs_own_counts() {
         .sum();
 
     // A ready, a start and an end for each task.
-    let events = analyzer::render::units::number(3 * 1203 + steals) + " events recorded, 0 lost";
-    let steals = format!("Steals: {} ", analyzer::render::units::number(steals));
+    let events =
+        trace_analysis::text::units::number(3 * 1203 + steals) + " events recorded, 0 lost";
+    let steals = format!("Steals: {} ", trace_analysis::text::units::number(steals));
     let screen = terminal.await_screen(&[&events, &steals, "Copies: 0 ", "Tasks: 0/s"]);
     let row = screen
         .lines()

@@ -25,7 +25,11 @@ impl<'a> Event<'a> {
         Some(match self.source {
             Source { pid: 0, .. } => LossScope::Trace,
             _ if until_ns < self.time_ns => LossScope::Value,
-            Source { tid: 1.., .. } if until_ns == self.time_ns => LossScope::Thread,
+            Source {
+                tid: 1..,
+                runtime: "",
+                ..
+            } if until_ns == self.time_ns => LossScope::Thread,
             _ => LossScope::Process,
         })
     }
@@ -35,7 +39,13 @@ impl<'a> Event<'a> {
     pub fn lost(time_ns: u64, source: Source<'a>, site: Option<u32>, scope: LossScope) -> Self {
         let (source, until_ns) = match scope {
             LossScope::Value => (source, 0),
-            LossScope::Thread => (source, time_ns),
+            LossScope::Thread => (
+                Source {
+                    runtime: "",
+                    ..source
+                },
+                time_ns,
+            ),
             LossScope::Process => (Source { tid: 0, ..source }, time_ns),
             LossScope::Trace => (Source::default(), time_ns),
         };

@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
+use command_manual::Manual;
 use indicatif::ProgressBar;
+use trace_analysis::analyses::latency::GroupBy;
+use trace_analysis::pairing::Filter;
 
-use super::Manual;
-use crate::analysis::GroupBy;
 use crate::export::Target;
 use crate::ingest::Reading;
 use crate::ingest::coreprof::{self, Dialect};
-use crate::model::Filter;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -52,7 +52,13 @@ pub enum Command {
         output: PathBuf,
     },
     /// Every event, one a line
-    Dump(DocumentArgs),
+    Dump {
+        #[command(flatten)]
+        document: DocumentArgs,
+        /// Also show where threads begin and end, and where programs exit or exec
+        #[arg(long)]
+        lifetimes: bool,
+    },
     /// The traces in the format of another tool
     Export(ExportArgs),
     /// The text of starpu_fxt_stats, from its flags
@@ -68,11 +74,11 @@ pub struct Input {
     #[arg(value_name = "FILE", default_value = "tracer.trace")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub read: ReadArgs,
 }
 
 #[derive(Args)]
-pub struct Selection {
+pub struct ReadArgs {
     /// Exit with status 1 if a trace is cut short or damaged
     #[arg(long)]
     pub strict: bool,
@@ -145,7 +151,7 @@ pub struct StatsArgs {
     pub hints: Hints,
 }
 
-impl Selection {
+impl ReadArgs {
     pub fn filter(&self) -> Result<Filter, clap::Error> {
         if self
             .from
@@ -200,7 +206,7 @@ pub struct DiffArgs {
     #[arg(long, value_enum, default_value = "text")]
     pub format: TableFormat,
     #[command(flatten)]
-    pub selection: Selection,
+    pub read: ReadArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -218,7 +224,7 @@ pub enum TableFormat {
 
 fn amount(text: &str) -> Option<f64> {
     let value = text.trim().parse::<f64>().ok();
-    value.filter(|it| it.is_finite() && *it >= 0.0)
+    value.filter(|value| value.is_finite() && *value >= 0.0)
 }
 
 fn time(text: &str) -> Result<u64, &'static str> {
@@ -235,7 +241,7 @@ fn time(text: &str) -> Result<u64, &'static str> {
     let ns = units
         .iter()
         .find_map(scaled)
-        .or(amount(text).filter(|&it| it == 0.0));
+        .or(amount(text).filter(|&amount| amount == 0.0));
     ns.map(|ns| ns.round() as u64)
         .ok_or("give a number and one of ns, us, ms, s, m or h, as in 1.5s")
 }
@@ -259,7 +265,7 @@ fn rate(text: &str) -> Result<u64, &'static str> {
 fn share(text: &str) -> Result<f64, &'static str> {
     let percent = amount(text.strip_suffix('%').unwrap_or(text));
     percent
-        .map(|it| it / 100.0)
+        .map(|percent| percent / 100.0)
         .ok_or("give a percentage, as in 10%")
 }
 

@@ -5,17 +5,17 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use trace_analysis::pairing::Filter;
+use trace_analysis::text::notes;
+use trace_analysis::text::units::counted;
 use trace_format::definition::subject;
 
 use super::args::{ExportArgs, StatsArgs};
-use super::{
+use super::console::{
     CANNOT_WRITE, check_complete, progress, quality_of, refuse_to_overwrite, tell, tell_notes,
 };
-use crate::export;
-use crate::ingest::Summary;
-use crate::model::Filter;
-use crate::render::units::counted;
-use crate::render::{notes, stats};
+use crate::render::stats;
+use crate::{export, ingest};
 
 /// Has the exit status of `starpu_fxt_stats`.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +28,7 @@ pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
     if let Some(output) = &args.output {
         refuse_to_overwrite(files, output)?;
     }
-    let (summary, recording) = Summary::of(path, &args.hints.reading(progress(files)))?;
+    let (summary, recording) = ingest::summarize(path, &args.hints.reading(progress(files)))?;
     let mut quality = quality_of(vec![recording], &Filter::default())?;
     let observed = |subject, count| quality.observers.contains_key(subject).then_some(count);
     let counts = [
@@ -44,7 +44,7 @@ pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
     }
 
     let shown = [subject::TASKS, subject::STEALS, subject::COPIES];
-    (quality.not_observable).retain(|it| shown.contains(&&*it.subject));
+    (quality.not_observable).retain(|spot| shown.contains(&&*spot.subject));
     notes::all(&quality).iter().for_each(|note| tell(note));
     if let count @ 1.. = summary.vague_copies {
         tell(&format!(
@@ -56,27 +56,35 @@ pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
 }
 
 pub fn export(args: &ExportArgs) -> Result<()> {
-    let (files, selection) = (&args.input.files, &args.input.selection);
-    let filter = selection.filter()?;
+    let (files, read) = (&args.input.files, &args.input.read);
+    let filter = read.filter()?;
     refuse_to_overwrite(files, &args.output)?;
     // Logs that are still to be read could have the names of those that are written.
     let folder = |path: &Path| match path.is_dir() {
         true => path.canonicalize().ok(),
         false => Some(path.canonicalize().ok()?.parent()?.into()),
     };
-    let is_run = |it: &&PathBuf| it.is_dir() || it.extension().is_some_and(|it| it == "sts");
+    let is_run = |path: &&PathBuf| {
+        path.is_dir() || path.extension().is_some_and(|extension| extension == "sts")
+    };
     ensure!(
         args.to != export::Target::Projections
             || !args.output.exists()
-            || (files.iter().filter(is_run)).all(|it| folder(it) != folder(&args.output)),
+            || (files.iter().filter(is_run)).all(|run| folder(run) != folder(&args.output)),
         "{} is among the logs to be read. Give -o another folder",
         args.output.display()
     );
-    let reading = selection.hints.reading(progress(files));
-    let recordings = export::export(files, &filter, &reading, args.to, &args.output)?;
+    let reading = read.hints.reading(progress(files));
+    let exported = export::export(files, &filter, &reading, args.to, &args.output)?;
     drop(reading);
-    let quality = quality_of(recordings, &filter)?;
+    let quality = quality_of(exported.recordings, &filter)?;
     tell(&format!("Wrote {}", args.output.display()));
     tell_notes(&quality);
-    check_complete(&quality, selection.strict)
+    if exported.undrawn > 0 {
+        let slices = counted(exported.undrawn, "slice");
+        tell(&format!(
+            "Not drawn, for overlapping a gap or being left at an unknown time: {slices}"
+        ));
+    }
+    check_complete(&quality, read.strict)
 }

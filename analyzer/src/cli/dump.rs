@@ -2,39 +2,63 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use trace_analysis::model::Recording;
+use trace_analysis::pairing::{Filter, Selection};
 
-use super::CANNOT_WRITE;
-use crate::ingest::{self, Reading, Survey};
-use crate::model::{Filter, Recording, Scope};
-use crate::render::dump::Dump;
+use super::args::{DocumentArgs, DocumentFormat};
+use super::console::{CANNOT_WRITE, check_complete, progress, quality_of, tell_notes};
+use crate::ingest::{self, Reading, Surveys};
+use crate::render::dump::{Dump, Style};
 
 /// How many lines a file's reader may be ahead.
 const READ_AHEAD: usize = 1024;
 
-pub fn run(
+pub fn dump(args: &DocumentArgs, lifetimes: bool, out: &mut impl Write) -> Result<()> {
+    let (files, filter) = (&args.input.files, args.input.read.filter()?);
+    let as_json = args.format == DocumentFormat::Json;
+    // On one terminal, a bar would be drawn among the lines.
+    let progress = if io::stdout().is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        progress(files)
+    };
+    let reading = args.input.read.hints.reading(progress);
+    let quality = quality_of(
+        print(files, &filter, Style { as_json, lifetimes }, &reading, out)?,
+        &filter,
+    )?;
+    drop(reading);
+    out.flush().context(CANNOT_WRITE)?;
+    tell_notes(&quality);
+    check_complete(&quality, args.input.read.strict)
+}
+
+fn print(
     paths: &[PathBuf],
     filter: &Filter,
-    as_json: bool,
+    style: Style,
     reading: &Reading,
     out: &mut impl Write,
 ) -> Result<Vec<Recording>> {
-    let (scopes, origins_ns) = if paths.len() == 1 && !filter.is_active() {
-        (vec![Scope::default()], vec![0])
+    let (selections, origins_ns) = if paths.len() == 1 && !filter.is_active() {
+        (vec![Selection::default()], vec![0])
     } else {
-        let survey = Survey::of(paths, filter, reading)?;
-        (survey.scopes, survey.time_base.origins_ns)
+        let surveys = Surveys::of(paths, filter, reading)?;
+        let origins_ns = surveys.time_base.origins_ns.clone();
+        (surveys.into_selections(), origins_ns)
     };
     let mut dumps =
-        (paths.iter().zip(scopes).zip(&origins_ns)).map(|((path, scope), origin_ns)| {
+        (paths.iter().zip(selections).zip(&origins_ns)).map(|((path, selection), origin_ns)| {
             (
                 path,
-                Dump::new(path, as_json, scope, origins_ns[0] - origin_ns),
+                Dump::new(path, style, selection, origins_ns[0] - origin_ns),
             )
         });
     if paths.len() == 1
@@ -64,12 +88,12 @@ pub fn run(
         merge(receivers, out).context(CANNOT_WRITE)?;
         let finished = readers.into_iter().map(|reader| reader.join());
         finished
-            .map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     })
 }
 
-fn merge(files: Vec<Receiver<(i128, Vec<u8>)>>, out: &mut impl Write) -> std::io::Result<()> {
+fn merge(files: Vec<Receiver<(i128, Vec<u8>)>>, out: &mut impl Write) -> io::Result<()> {
     let next = |file: usize| {
         let (time_ns, line) = files[file].recv().ok()?;
         Some(Reverse((time_ns, file, line)))

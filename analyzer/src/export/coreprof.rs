@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use trace_analysis::model::{Name, Names};
 use trace_format::printable;
 
 use super::item::{Item, Slice, Stage, Writer};
-use super::{Stream, create};
-use crate::ingest::coreprof::dialect::{Edge, FINAL, FIRST_APPLICATION_ID, TASK};
-use crate::model::{Name, Names};
+use super::stream::{Stream, create};
+use crate::ingest::coreprof::dialect::{FINAL, FIRST_APPLICATION_ID, Phase, TASK};
 
 pub struct Coreprof {
     out: Stream,
@@ -37,15 +37,21 @@ impl Coreprof {
 
     /// coreprof's own id for this name or state, or else one of the application's.
     fn id(&mut self, name: Name, state: Option<Name>, is_task: bool, names: &Names) -> u32 {
-        let of_state = |state| FINAL.iter().find(|it| it.2 == state).map(|it| it.0);
+        let of_state = |state| {
+            FINAL
+                .iter()
+                .find_map(|&(id, _, own)| (own == state).then_some(id))
+        };
         if let Some(id) = is_task.then(|| of_state(TASK)).flatten() {
             return id;
         }
         *self.ids.entry((name, state)).or_insert_with(|| {
-            let of_name = FINAL.iter().find(|it| it.1 == &names[name] && it.2 != TASK);
-            let state = state.map(|it| &names[it]);
-            let shared = state.filter(|it| matches!(*it, "idle" | "allocate" | "reclaim"));
-            (of_name.map(|it| it.0).or(shared.and_then(of_state))).unwrap_or_else(|| {
+            let of_name = FINAL
+                .iter()
+                .find(|&&(_, own, state)| own == &names[name] && state != TASK);
+            let state = state.map(|state| &names[state]);
+            let shared = state.filter(|state| matches!(*state, "idle" | "allocate" | "reclaim"));
+            (of_name.map(|&(id, ..)| id).or(shared.and_then(of_state))).unwrap_or_else(|| {
                 self.application_names.push(name);
                 FIRST_APPLICATION_ID + self.application_names.len() as u32 - 1
             })
@@ -59,10 +65,10 @@ impl Writer for Coreprof {
             Slice {
                 lane, name, state, ..
             },
-            edge,
+            phase,
         ) = match *item {
-            Item::Enter(slice) => (slice, Edge::Begin),
-            Item::Leave { slice, .. } => (slice, Edge::End),
+            Item::Enter(slice) => (slice, Phase::Begin),
+            Item::Leave { slice, .. } => (slice, Phase::End),
             Item::Instant { lane, name, .. } => (
                 Slice {
                     lane,
@@ -70,12 +76,12 @@ impl Writer for Coreprof {
                     name,
                     state: None,
                 },
-                Edge::Point,
+                Phase::Point,
             ),
             _ => return Ok(()),
         };
-        let is_task = state.is_none() && edge != Edge::Point;
-        let word = self.id(name, state, is_task, &stage.names) << 8 | edge as u32;
+        let is_task = state.is_none() && phase != Phase::Point;
+        let word = self.id(name, state, is_task, &stage.names) << 8 | phase as u32;
         self.threads.resize_with(stage.lanes.len(), || None);
         let thread = match &mut self.threads[lane] {
             Some(thread) => thread,
@@ -83,6 +89,10 @@ impl Writer for Coreprof {
         };
         thread.write_all(&word.to_le_bytes())?;
         Ok(thread.write_all(&time_ns.to_le_bytes())?)
+    }
+
+    fn needs_tasks(&self) -> bool {
+        false
     }
 
     fn finish(mut self: Box<Self>, stage: &Stage) -> Result<()> {

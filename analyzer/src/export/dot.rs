@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use trace_analysis::model::Name;
 use trace_format::printable;
 
 use super::item::{Item, ProcessId, Stage, Writer};
-use super::{Stream, create};
-use crate::model::Name;
+use super::stream::{Stream, create};
 
 pub struct Dot(Stream);
 
@@ -41,8 +41,8 @@ impl Writer for Dot {
     fn write(&mut self, _: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
         let out = &mut self.0;
         match *item {
-            Item::Task(task) => {
-                let vertex = Vertex::Task(task.process, task.id);
+            Item::Task { process, id, task } => {
+                let vertex = Vertex::Task(process, id);
                 let label = printable(&stage.names[task.name.unwrap_or(Name::UNNAMED)]);
                 let label = match label.contains(['\\', '"', '&']) {
                     true => (label
@@ -58,9 +58,9 @@ impl Writer for Dot {
                     "  {vertex} [label=\"{label}\", shape=box, style={style}];"
                 )?;
                 for &before in &task.after {
-                    writeln!(out, "  {} -> {vertex};", Vertex::Task(task.process, before))?;
+                    writeln!(out, "  {} -> {vertex};", Vertex::Task(process, before))?;
                 }
-                if let Some(tag) = task.tag.map(|tag| Vertex::Tag(task.process, tag)) {
+                if let Some(tag) = task.tag.map(|tag| Vertex::Tag(process, tag)) {
                     writeln!(out, "  {tag} -> {vertex} -> {tag} [style=dashed];")?;
                 }
             }

@@ -1,9 +1,8 @@
 //! What a writer is shown: the events of the selected part of a run, paired up.
 
 use anyhow::Result;
+use trace_analysis::model::{Name, Names, Owner, Place};
 use trace_format::Arg;
-
-use crate::model::{Name, Names, Owner};
 
 /// Positions in the lists of [`Stage`].
 pub type ProcessId = usize;
@@ -16,13 +15,6 @@ pub struct Lane {
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
-    Worker(u32),
-    Thread(u32),
-    Node(u32),
-}
-
 impl Lane {
     pub fn worker(&self) -> Option<u32> {
         match self.place {
@@ -33,8 +25,9 @@ impl Lane {
 }
 
 /// What the ids in items stand for. Its lists only grow.
+#[derive(Default)]
 pub struct Stage {
-    /// One for each runtime of each process of each file.
+    /// There is one for each runtime of each image of each file.
     pub processes: Vec<Owner>,
     pub lanes: Vec<Lane>,
     pub names: Names,
@@ -43,7 +36,12 @@ pub struct Stage {
 impl Stage {
     /// As in `starpu 42 on n1`.
     pub fn title(&self, process: ProcessId) -> String {
-        let Owner { host, pid, runtime } = &self.processes[process];
+        let Owner {
+            host,
+            pid,
+            image,
+            runtime,
+        } = &self.processes[process];
         let runtime = if runtime.is_empty() {
             "process"
         } else {
@@ -51,30 +49,31 @@ impl Stage {
         };
         let pid = (*pid != 0).then(|| format!(" {pid}"));
         let host = host.as_ref().map(|host| format!(" on {host}"));
-        format!(
-            "{runtime}{}{}",
-            pid.unwrap_or_default(),
-            host.unwrap_or_default()
+        let image = (*image != 0).then(|| format!(" (image {image})"));
+        String::from_iter(
+            [Some(runtime.into()), pid, image, host]
+                .into_iter()
+                .flatten(),
         )
     }
 }
 
 /// A span, or a stretch of a task's body. Those of a lane nest: one that outlives the slice around
 /// it is left with that slice, and entered again.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slice {
     pub lane: LaneId,
-    /// Of the task or the span, within its process.
+    /// The number of the task or the span, within its process.
     pub id: u64,
     pub name: Name,
     /// `None` for a task.
     pub state: Option<Name>,
 }
 
+/// The row of a task. It lacks the far end of each wait or run that the pairer set aside.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
-    pub id: u64,
-    pub process: ProcessId,
+    pub is_selected: bool,
     pub name: Option<Name>,
     pub priority: Option<i64>,
     pub tag: Option<u64>,
@@ -84,7 +83,7 @@ pub struct Task {
     pub ready_ns: Option<u64>,
     pub start_ns: Option<u64>,
     pub end_ns: Option<u64>,
-    /// Less the time suspended. `None` if it did not end, or overlaps lost events.
+    /// This leaves out the time suspended.
     pub execution_ns: Option<u64>,
     /// Where it started.
     pub worker: Option<u32>,
@@ -92,14 +91,14 @@ pub struct Task {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Cargo {
+pub enum ArrowKind {
     Dependency,
     Steal,
     Copy,
     Message,
 }
 
-impl Cargo {
+impl ArrowKind {
     pub fn word(self) -> &'static str {
         match self {
             Self::Dependency => "dependency",
@@ -112,10 +111,10 @@ impl Cargo {
 
 /// Something that passes between two workers, or two nodes.
 #[derive(Clone, Copy, Debug)]
-pub struct Transfer {
-    /// Unique in the export.
+pub struct Arrow {
+    /// This is unique in the export.
     pub number: u64,
-    pub cargo: Cargo,
+    pub kind: ArrowKind,
     pub process: ProcessId,
     /// The runtime's own numbers.
     pub ends: [Option<u32>; 2],
@@ -125,7 +124,7 @@ pub struct Transfer {
     /// `None` until it arrives, and if that was not seen.
     pub end_ns: Option<u64>,
     pub bytes: Option<u64>,
-    /// Of the stolen task, the copy or the message.
+    /// The number of the stolen task, the copy or the message.
     pub id: Option<u64>,
 }
 
@@ -143,15 +142,19 @@ pub enum Item<'a> {
         end_ns: Option<u64>,
     },
     /// A whole task, whether or not it had a body.
-    Task(&'a Task),
+    Task {
+        process: ProcessId,
+        id: u64,
+        task: &'a Task,
+    },
     TagDependency {
         process: ProcessId,
         before: u64,
         after: u64,
     },
-    Depart(&'a Transfer),
-    /// Follows every `Depart`. A dependency has only this, when its second task starts.
-    Arrive(&'a Transfer),
+    Depart(&'a Arrow),
+    /// This follows every `Depart`. A dependency has only this, when its second task starts.
+    Arrive(&'a Arrow),
     Instant {
         lane: LaneId,
         name: Name,
@@ -175,6 +178,11 @@ pub trait Writer {
     }
 
     fn finish(self: Box<Self>, stage: &Stage) -> Result<()>;
+
+    /// Whether it uses [`Item::Task`] or dependencies, for which waiting tasks must be remembered.
+    fn needs_tasks(&self) -> bool {
+        true
+    }
 
     /// Whether it shows dependencies between slices, for which ended tasks must be remembered.
     fn draws_dependencies(&self) -> bool {

@@ -13,52 +13,68 @@ pub struct Output {
     pub now_ns: u64,
     /// The open slices of each lane.
     stacks: Vec<Vec<Slice>>,
-    transfers: u64,
+    /// How many slices were not drawn, because they were unsound.
+    pub undrawn: u64,
+    arrows: u64,
+    /// The pairer cannot be stopped by an error, so the first waits here, and ends all writing.
+    outcome: Result<()>,
 }
 
 impl Output {
-    pub fn new(writer: Box<dyn Writer>, stage: Stage) -> Self {
+    pub fn new(writer: Box<dyn Writer>) -> Self {
         Self {
             writer,
-            stage,
+            stage: Stage::default(),
             now_ns: 0,
             stacks: Vec::new(),
-            transfers: 0,
+            undrawn: 0,
+            arrows: 0,
+            outcome: Ok(()),
         }
     }
 
     #[inline]
-    pub fn write(&mut self, item: Item<'_>) -> Result<()> {
-        self.writer.write(self.now_ns, &item, &self.stage)
-    }
-
-    pub fn transfer_number(&mut self) -> u64 {
-        self.transfers += 1;
-        self.transfers
-    }
-
-    pub fn enter(&mut self, slice: Slice) -> Result<()> {
-        self.stacks.resize_with(self.stage.lanes.len(), Vec::new);
-        if self.stacks[slice.lane].len() == DEEPEST {
-            return Ok(());
+    pub fn write(&mut self, item: Item<'_>) {
+        if self.outcome.is_ok() {
+            self.outcome = self.writer.write(self.now_ns, &item, &self.stage);
         }
-        self.stacks[slice.lane].push(slice);
-        self.write(Item::Enter(slice))
     }
 
-    pub fn leave(&mut self, slice: Slice, is_final: bool) -> Result<()> {
+    /// Whether all has been written so far.
+    #[inline]
+    pub fn check(&mut self) -> Result<()> {
+        std::mem::replace(&mut self.outcome, Ok(()))
+    }
+
+    pub fn arrow_number(&mut self) -> u64 {
+        self.arrows += 1;
+        self.arrows
+    }
+
+    pub fn enter(&mut self, slice: Slice) {
+        self.stacks.resize_with(self.stage.lanes.len(), Vec::new);
+        if self.stacks[slice.lane].len() < DEEPEST {
+            self.stacks[slice.lane].push(slice);
+            self.write(Item::Enter(slice));
+        }
+    }
+
+    pub fn leave(&mut self, slice: Slice, is_final: bool) {
         let stack = &mut self.stacks[slice.lane];
-        let is_same =
-            |it: &Slice| (it.id, it.name, it.state) == (slice.id, slice.name, slice.state);
-        let Some(at) = stack.iter().rposition(is_same) else {
-            return Ok(());
+        let Some(position) = stack.iter().rposition(|&open| open == slice) else {
+            return;
         };
-        stack.remove(at);
-        let inner = &stack[at..];
-        let leave = |slice, is_final| Item::Leave { slice, is_final };
-        (inner.iter().rev().map(|&it| leave(it, false)))
-            .chain([leave(slice, is_final)])
-            .chain(inner.iter().map(|&it| Item::Enter(it)))
-            .try_for_each(|item| self.writer.write(self.now_ns, &item, &self.stage))
+        stack.remove(position);
+        let inner = stack[position..].to_vec();
+        for &slice in inner.iter().rev() {
+            self.write(Item::Leave {
+                slice,
+                is_final: false,
+            });
+        }
+        self.write(Item::Leave { slice, is_final });
+        inner
+            .into_iter()
+            .for_each(|slice| self.write(Item::Enter(slice)));
     }
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use trace_analysis::model::Name;
 use trace_format::printable;
 
-use super::item::{Cargo, Item, Stage, Transfer, Writer};
-use super::{Stream, create, write_ms};
-use crate::model::Name;
+use super::item::{Arrow, ArrowKind, Item, Stage, Writer};
+use super::stream::{Stream, create, write_ms};
 
 /// Each kind of line, numbered by its position, with its fields.
 const LINES: [(&str, &str); 14] = [
@@ -135,20 +135,17 @@ impl Paje {
     }
 
     /// A link's value is its size in bytes, where that is known.
-    fn link(&mut self, time_ns: u64, transfer: &Transfer, end: usize) -> io::Result<()> {
-        let Some(lanes) = transfer
-            .lanes
-            .filter(|_| transfer.cargo != Cargo::Dependency)
-        else {
+    fn link(&mut self, time_ns: u64, arrow: &Arrow, end: usize) -> io::Result<()> {
+        let Some(lanes) = arrow.lanes.filter(|_| arrow.kind != ArrowKind::Dependency) else {
             return Ok(());
         };
         self.begin_line(["12 ", "13 "][end], time_ns)?;
-        let word = transfer.cargo.word();
-        match transfer.bytes {
+        let word = arrow.kind.word();
+        match arrow.bytes {
             Some(bytes) => write!(self.out, " 0 {word} {bytes}")?,
             None => write!(self.out, " 0 {word} {word}")?,
         }
-        writeln!(self.out, " l{} k{}", lanes[end], transfer.number)
+        writeln!(self.out, " l{} k{}", lanes[end], arrow.number)
     }
 }
 
@@ -182,11 +179,15 @@ impl Writer for Paje {
                 self.begin_line("11 ", time_ns)?;
                 writeln!(self.out, " p{process} v{alias} {value}")?;
             }
-            Item::Depart(transfer) => self.link(time_ns, transfer, 0)?,
-            Item::Arrive(transfer) => self.link(time_ns, transfer, 1)?,
+            Item::Depart(arrow) => self.link(time_ns, arrow, 0)?,
+            Item::Arrive(arrow) => self.link(time_ns, arrow, 1)?,
             _ => {}
         }
         Ok(())
+    }
+
+    fn needs_tasks(&self) -> bool {
+        false
     }
 
     fn finish(mut self: Box<Self>, stage: &Stage) -> Result<()> {

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use trace_analysis::model::Name;
 use trace_format::Arg;
 
-use super::item::{Cargo, Item, LaneId, ProcessId, Stage, Transfer, Writer};
-use super::{Stream, create};
-use crate::model::Name;
+use super::item::{Arrow, ArrowKind, Item, LaneId, ProcessId, Stage, Writer};
+use super::stream::{Stream, create};
 
 /// The numbers of the fields in `perfetto_trace.proto`, by message.
 mod packet {
@@ -100,7 +100,7 @@ impl Message {
     }
 
     fn text(&mut self, field: u64, text: &str) {
-        self.nested(field, |it| it.0.extend(text.as_bytes()));
+        self.nested(field, |message| message.0.extend(text.as_bytes()));
     }
 
     fn nested(&mut self, field: u64, fill: impl FnOnce(&mut Self)) {
@@ -114,15 +114,15 @@ impl Message {
     }
 
     fn annotate(&mut self, name: &str, value: Arg<'_>) {
-        self.nested(event::ANNOTATION, |it| {
-            it.text(annotation::NAME, name);
+        self.nested(event::ANNOTATION, |annotation| {
+            annotation.text(annotation::NAME, name);
             match value {
-                Arg::Unsigned(value) => it.number(annotation::UNSIGNED, value),
-                Arg::Signed(value) => it.number(annotation::SIGNED, value as u64),
-                Arg::Float(value) => it.fixed(annotation::DOUBLE, value.to_bits()),
-                Arg::Address(value) => it.number(annotation::POINTER, value),
-                Arg::Text(text) => it.text(annotation::STRING, text),
-                _ => it.text(annotation::STRING, "(unreadable)"),
+                Arg::Unsigned(value) => annotation.number(annotation::UNSIGNED, value),
+                Arg::Signed(value) => annotation.number(annotation::SIGNED, value as u64),
+                Arg::Float(value) => annotation.fixed(annotation::DOUBLE, value.to_bits()),
+                Arg::Address(value) => annotation.number(annotation::POINTER, value),
+                Arg::Text(text) => annotation.text(annotation::STRING, text),
+                _ => annotation.text(annotation::STRING, "(unreadable)"),
             }
         });
     }
@@ -149,26 +149,26 @@ impl Perfetto {
 
     fn packet(&mut self, fill: impl FnOnce(&mut Message)) -> io::Result<()> {
         self.message.0.clear();
-        self.message.nested(packet::IN_TRACE, |it| {
-            it.number(packet::SEQUENCE_ID, 1);
-            fill(it);
+        self.message.nested(packet::IN_TRACE, |packet| {
+            packet.number(packet::SEQUENCE_ID, 1);
+            fill(packet);
         });
         self.out.write_all(&self.message.0)
     }
 
     fn describe(&mut self, track: Track, process: ProcessId, name: &str) -> io::Result<()> {
-        self.packet(|it| {
-            it.nested(packet::TRACK_DESCRIPTOR, |it| {
-                it.number(track::UUID, track.uuid());
-                it.text(track::NAME, name);
+        self.packet(|packet| {
+            packet.nested(packet::TRACK_DESCRIPTOR, |descriptor| {
+                descriptor.number(track::UUID, track.uuid());
+                descriptor.text(track::NAME, name);
                 match track {
                     Track::Process(_) => {
-                        return it.number(track::CHILD_ORDERING, track::ORDERED_BY_RANK);
+                        return descriptor.number(track::CHILD_ORDERING, track::ORDERED_BY_RANK);
                     }
-                    Track::Lane(id) => it.number(track::SIBLING_RANK, id as u64 + 1),
-                    Track::Counter(_) => it.nested(track::COUNTER, |_| {}),
+                    Track::Lane(id) => descriptor.number(track::SIBLING_RANK, id as u64 + 1),
+                    Track::Counter(_) => descriptor.nested(track::COUNTER, |_| {}),
                 }
-                it.number(track::PARENT_UUID, Track::Process(process).uuid());
+                descriptor.number(track::PARENT_UUID, Track::Process(process).uuid());
             });
         })
     }
@@ -191,37 +191,37 @@ impl Perfetto {
         kind: Type,
         fill: impl FnOnce(&mut Message),
     ) -> io::Result<()> {
-        self.packet(|it| {
-            it.number(packet::TIMESTAMP, time_ns);
-            it.nested(packet::TRACK_EVENT, |it| {
-                it.number(event::TYPE, kind as u64);
-                it.number(event::TRACK_UUID, track.uuid());
-                fill(it);
+        self.packet(|packet| {
+            packet.number(packet::TIMESTAMP, time_ns);
+            packet.nested(packet::TRACK_EVENT, |message| {
+                message.number(event::TYPE, kind as u64);
+                message.number(event::TRACK_UUID, track.uuid());
+                fill(message);
             });
         })
     }
 
     /// Joins two instants, since a slice is written before all that follows from it is known.
     /// Perfetto sorts what it loads, so the first may lie in the past.
-    fn flow(&mut self, transfer: &Transfer) -> io::Result<()> {
-        let Some([from, to]) = transfer.lanes else {
+    fn flow(&mut self, arrow: &Arrow) -> io::Result<()> {
+        let Some([from, to]) = arrow.lanes else {
             return Ok(());
         };
         for (lane, time_ns, field) in [
-            (from, transfer.start_ns, event::FLOW_ID),
+            (from, arrow.start_ns, event::FLOW_ID),
             (
                 to,
-                transfer.end_ns.unwrap_or(transfer.start_ns),
+                arrow.end_ns.unwrap_or(arrow.start_ns),
                 event::TERMINATING_FLOW_ID,
             ),
         ] {
-            self.event(time_ns, Track::Lane(lane), Type::Instant, |it| {
-                it.text(event::NAME, transfer.cargo.word());
-                it.fixed(field, transfer.number);
-                match (transfer.bytes, transfer.id, transfer.cargo) {
-                    (Some(bytes), ..) => it.annotate("bytes", Arg::Unsigned(bytes)),
-                    (_, Some(task), Cargo::Steal | Cargo::Dependency) => {
-                        it.annotate("task", Arg::Unsigned(task));
+            self.event(time_ns, Track::Lane(lane), Type::Instant, |message| {
+                message.text(event::NAME, arrow.kind.word());
+                message.fixed(field, arrow.number);
+                match (arrow.bytes, arrow.id, arrow.kind) {
+                    (Some(bytes), ..) => message.annotate("bytes", Arg::Unsigned(bytes)),
+                    (_, Some(task), ArrowKind::Steal | ArrowKind::Dependency) => {
+                        message.annotate("task", Arg::Unsigned(task));
                     }
                     _ => {}
                 }
@@ -237,14 +237,14 @@ impl Writer for Perfetto {
         let names = &stage.names;
         match *item {
             Item::Enter(slice) => {
-                self.event(time_ns, Track::Lane(slice.lane), Type::Begin, |it| {
-                    it.text(event::NAME, &names[slice.name]);
-                    it.text(
+                self.event(time_ns, Track::Lane(slice.lane), Type::Begin, |message| {
+                    message.text(event::NAME, &names[slice.name]);
+                    message.text(
                         event::CATEGORY,
                         slice.state.map_or("task", |state| &names[state]),
                     );
                     if slice.state.is_none() {
-                        it.annotate("task", Arg::Unsigned(slice.id));
+                        message.annotate("task", Arg::Unsigned(slice.id));
                     }
                 })?;
             }
@@ -252,10 +252,10 @@ impl Writer for Perfetto {
                 self.event(time_ns, Track::Lane(slice.lane), Type::End, |_| {})?;
             }
             Item::Instant { lane, name, args } => {
-                self.event(time_ns, Track::Lane(lane), Type::Instant, |it| {
-                    it.text(event::NAME, &names[name]);
+                self.event(time_ns, Track::Lane(lane), Type::Instant, |message| {
+                    message.text(event::NAME, &names[name]);
                     for (position, &arg) in args.iter().enumerate() {
-                        it.annotate(itoa::Buffer::new().format(position), arg);
+                        message.annotate(itoa::Buffer::new().format(position), arg);
                     }
                 })?;
             }
@@ -269,11 +269,11 @@ impl Writer for Perfetto {
                 if id == next {
                     self.describe(Track::Counter(id), process, &names[name])?;
                 }
-                self.event(time_ns, Track::Counter(id), Type::Counter, |it| {
-                    it.number(event::COUNTER_VALUE, value as u64);
+                self.event(time_ns, Track::Counter(id), Type::Counter, |message| {
+                    message.number(event::COUNTER_VALUE, value as u64);
                 })?;
             }
-            Item::Arrive(transfer) => self.flow(transfer)?,
+            Item::Arrive(arrow) => self.flow(arrow)?,
             _ => {}
         }
         Ok(())

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use foldhash::HashMap;
+use trace_analysis::model::{Name, Names, Place, Recent};
 use trace_format::printable;
 
-use super::create;
-use super::item::{Cargo, Item, LaneId, Place, ProcessId, Slice, Stage, Transfer, Writer};
-use crate::model::{Name, Names, Recent};
+use super::item::{Arrow, ArrowKind, Item, LaneId, ProcessId, Slice, Stage, Writer};
+use super::stream::create;
 
 /// The type of a message to a plain chare.
 const FOR_CHARE: u8 = 4;
@@ -99,7 +99,7 @@ pub struct Projections {
 impl Projections {
     /// `path` is the `.sts` file, or a folder for it.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let sts_path = match path.extension().is_some_and(|it| it == "sts") {
+        let sts_path = match path.extension().is_some_and(|extension| extension == "sts") {
             true => path.into(),
             false => fs::create_dir_all(path).map(|()| path.join("trace.sts"))?,
         };
@@ -148,7 +148,7 @@ impl Projections {
 
     fn span(&mut self, us: u64, slice: Slice, state: &str, is_end: bool) -> io::Result<()> {
         let own = [("idle", 14), ("pack", 16), ("unpack", 18)];
-        if let Some((_, code)) = own.into_iter().find(|it| it.0 == state) {
+        if let Some((_, code)) = own.into_iter().find(|&(name, _)| name == state) {
             let pe = self.pe(slice.lane);
             let (code, number) = (code + u8::from(is_end), pe.number);
             return pe.record(format_args!("{code} {us} {number}"));
@@ -170,7 +170,7 @@ impl Projections {
         pe.begin_innermost(us)
     }
 
-    fn send(&mut self, us: u64, message: &Transfer, from: LaneId) -> io::Result<()> {
+    fn send(&mut self, us: u64, message: &Arrow, from: LaneId) -> io::Result<()> {
         let pe = self.pe(from);
         let envelope @ (src, event, bytes) = (pe.number, pe.event(), message.bytes.unwrap_or(0));
         pe.record(format_args!("1 {FOR_CHARE} 0 {us} {event} {src} {bytes} 0"))?;
@@ -181,9 +181,10 @@ impl Projections {
     fn write_sts(&self, names: &Names) -> io::Result<()> {
         let mut out = create(&self.sts_path)?;
         let [entries, events, statistics] =
-            [&self.entries, &self.events, &self.statistics].map(|it| &it.names);
-        let numbered =
-            |list: &[Name]| Vec::from_iter((1..).zip(list.iter().map(|&it| printable(&names[it]))));
+            [&self.entries, &self.events, &self.statistics].map(|registry| &registry.names);
+        let numbered = |list: &[Name]| {
+            Vec::from_iter((1..).zip(list.iter().map(|&name| printable(&names[name]))))
+        };
         writeln!(
             out,
             "PROJECTIONS_ID \nVERSION 11.0\nTOTAL_PHASES 1\nMACHINE \"unknown\"\nPROCESSORS {}\n\
@@ -256,16 +257,16 @@ impl Writer for Projections {
                 }
             }
             Item::Depart(
-                message @ &Transfer {
-                    cargo: Cargo::Message,
+                message @ &Arrow {
+                    kind: ArrowKind::Message,
                     lanes: Some([from, _]),
                     ..
                 },
             ) => {
                 self.send(us, message, from)?;
             }
-            Item::Arrive(&Transfer {
-                cargo: Cargo::Message,
+            Item::Arrive(&Arrow {
+                kind: ArrowKind::Message,
                 lanes: Some([_, to]),
                 number,
                 ..
@@ -275,6 +276,10 @@ impl Writer for Projections {
             _ => {}
         }
         Ok(())
+    }
+
+    fn needs_tasks(&self) -> bool {
+        false
     }
 
     fn finish(mut self: Box<Self>, stage: &Stage) -> Result<()> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use trace_format::printable;
 
 use super::item::{Item, Stage, Writer};
-use super::{Stream, create, write_ms};
+use super::stream::{Stream, create, write_ms};
 
 pub struct Rec(Stream);
 
@@ -23,13 +23,13 @@ impl Rec {
 
 impl Writer for Rec {
     fn write(&mut self, _: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
-        let Item::Task(task) = item else {
+        let Item::Task { process, id, task } = *item else {
             return Ok(());
         };
         let name = printable(task.name.map_or("unknown", |name| &stage.names[name]));
         // A backslash at its end would join a line to the next.
         let guard = if name.ends_with('\\') { " " } else { "" };
-        writeln!(self.0, "Name: {name}{guard}\nJobId: {}", task.id)?;
+        writeln!(self.0, "Name: {name}{guard}\nJobId: {id}")?;
         self.field("Priority", task.priority)?;
         if !task.after.is_empty() {
             write!(self.0, "DependsOn:")?;
@@ -53,7 +53,7 @@ impl Writer for Rec {
                 writeln!(self.0)?;
             }
         }
-        let owner = &stage.processes[task.process];
+        let owner = &stage.processes[process];
         self.field("Host", owner.host.as_deref().map(printable))?;
         self.field("Pid", Some(owner.pid).filter(|&pid| pid != 0))?;
         Ok(writeln!(self.0)?)

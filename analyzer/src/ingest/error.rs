@@ -73,3 +73,9 @@ fn explain(cause: &OpenError, quoted_path: &str) -> String {
         _ => cause.to_string(),
     }
 }
+
+/// Whether an error means that the rest of a gzipped file is cut off or spoiled. What came before
+/// it can be used.
+pub fn is_damage(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::InvalidData
+}

@@ -7,14 +7,16 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
 
-use super::{coreprof, fxt, projections};
+use super::coreprof::begins_coreprof;
+use super::fxt::begins_fxt;
+use super::projections::{begins_log, begins_sts};
 
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 const HEAD_LEN: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
-    /// Or none that is known, which our own reader then says.
+    /// It is ours or of no known format, which our own reader then says.
     Own,
     Fxt,
     Projections,
@@ -24,12 +26,16 @@ pub enum Format {
 
 impl Format {
     fn of(head: &[u8]) -> Self {
-        if fxt::begins(head) {
+        if begins_fxt(head) {
             Self::Fxt
-        } else if coreprof::begins(head) {
+        } else if begins_coreprof(head) {
             Self::Coreprof
+        } else if begins_sts(head) {
+            Self::Projections
+        } else if begins_log(head) {
+            Self::ProjectionsLog
         } else {
-            projections::format_of(head).unwrap_or(Self::Own)
+            Self::Own
         }
     }
 
@@ -49,7 +55,7 @@ impl Format {
 pub struct Input {
     pub format: Format,
     pub is_gzipped: bool,
-    /// Expanded, from the first byte.
+    /// These are expanded, from the first byte.
     pub bytes: Box<dyn Read>,
 }
 
@@ -86,12 +92,6 @@ fn take_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     input.take(HEAD_LEN).read_to_end(&mut head)?;
     Ok(head)
-}
-
-/// Whether an error means that the rest of a gzipped file is cut off or spoiled. What came before
-/// it can be used.
-pub fn is_damage(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::InvalidData
 }
 
 struct Gunzip<R> {

@@ -3,26 +3,28 @@
 use std::io::Read;
 
 use anyhow::Result;
+use trace_analysis::model::Recording;
 use trace_format::{Damage, DamageKind, Event, EventChunk, Item, Malformed, Reader};
 
-use super::{ReadError, input};
-use crate::model::{Losses, Recording};
+use super::error::{ReadError, is_damage};
 
 pub fn read(
     bytes: impl Read,
     recording: &mut Recording,
-    mut visit: impl FnMut(&Event<'_>, &Losses) -> Result<()>,
+    mut visit: impl FnMut(&Event<'_>, Option<u64>) -> Result<()>,
 ) -> Result<()> {
     for item in Reader::new(bytes).map_err(ReadError::Open)? {
         let item = match item {
-            Err(cause) if input::is_damage(&cause) => {
+            Err(cause) if is_damage(&cause) => {
                 recording.note_damage(cause);
                 break;
             }
             item => item.map_err(ReadError::from)?,
         };
         match item {
-            Item::Definitions(all) => all.into_iter().for_each(|it| recording.define(it)),
+            Item::Definitions(all) => all
+                .into_iter()
+                .for_each(|definition| recording.define(definition)),
             Item::Events(chunk) => {
                 if let Some(cause) = read_chunk(&chunk, recording, &mut visit)? {
                     recording.note_damage(format_args!("at byte {}, {cause}", chunk.offset));
@@ -49,7 +51,7 @@ pub fn read(
 fn read_chunk(
     chunk: &EventChunk,
     recording: &mut Recording,
-    visit: &mut impl FnMut(&Event<'_>, &Losses) -> Result<()>,
+    visit: &mut impl FnMut(&Event<'_>, Option<u64>) -> Result<()>,
 ) -> Result<Option<Malformed>> {
     let mut events = match chunk.events() {
         Ok(events) => events,
@@ -59,7 +61,7 @@ fn read_chunk(
         match events.next_event() {
             Ok(Some(event)) => {
                 recording.count(&event);
-                visit(&event, &recording.losses)?;
+                visit(&event, recording.losses.damaged_ns)?;
             }
             end => return Ok(end.err()),
         }

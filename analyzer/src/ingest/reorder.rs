@@ -60,6 +60,9 @@ mod tests {
             .filter_map(|(time, item)| window.push(time, item))
             .collect();
         sorted.extend(std::iter::from_fn(|| window.pop()));
-        assert_eq!(String::from_iter(sorted.iter().map(|it| it.1)), "abcdef");
+        assert_eq!(
+            String::from_iter(sorted.iter().map(|&(_, letter)| letter)),
+            "abcdef"
+        );
     }
 }

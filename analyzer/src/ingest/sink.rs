@@ -1,12 +1,11 @@
 //! Where an importer puts what it reads.
 
 use anyhow::Result;
+use trace_analysis::model::Recording;
 use trace_format::definition::Coverage;
 use trace_format::{Definition, Event, Kind, Source};
 
-use crate::model::{Losses, Recording};
-
-pub type Visit<'a> = dyn FnMut(&Event<'_>, &Losses) -> Result<()> + 'a;
+pub type Visit<'a> = dyn FnMut(&Event<'_>, Option<u64>) -> Result<()> + 'a;
 
 /// Every imported file is of one runtime in one process.
 pub struct Sink<'a> {
@@ -48,7 +47,7 @@ impl<'a> Sink<'a> {
             kind,
         };
         self.recording.count(&event);
-        (self.visit)(&event, &self.recording.losses)
+        (self.visit)(&event, self.recording.losses.damaged_ns)
     }
 
     pub fn cover(&mut self, subjects: &[&str], not_observable: Option<&str>) {

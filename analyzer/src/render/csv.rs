@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
+use trace_analysis::analyses::latency::Latency;
+use trace_analysis::analyses::members::Identity;
+use trace_analysis::analyses::tree::Branch;
+use trace_analysis::report::diff::Diff;
+use trace_analysis::report::{Report, Topic};
+use trace_analysis::text::labels::Labels;
 use trace_format::printable;
-
-use super::Topic;
-use super::labels::Labels;
-use crate::analysis::diff::Diff;
-use crate::analysis::report::{Branch, Identity, Latency, Report};
 
 const LATENCY: &str =
     "metric,name,state,count,total_ns,self_ns,min_ns,p50_ns,p90_ns,p99_ns,p999_ns,max_ns";
@@ -20,38 +21,42 @@ const TREE: &str = "id,parent,depth,host,pid,tid,metric,name,state,count,total_n
 const DIFF: &str = "metric,name,state,measure,before,after,change,regressed";
 
 pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<()> {
-    let workers: Vec<_> = report.workers.iter().map(|it| &it.identity).collect();
+    let workers: Vec<_> = report
+        .workers
+        .iter()
+        .map(|worker| &worker.identity)
+        .collect();
     match topic {
-        Topic::Latency if report.latency.iter().any(|it| it.group.is_some()) => {
+        Topic::Latency if report.latency.iter().any(|row| row.group.is_some()) => {
             let labels = Labels::of_workers(report);
-            let group = |row: &Latency| row.group.as_ref().map(|it| text(&labels.group(it)));
-            let rows = report.latency.iter().map(|it| (latency(it), group(it)));
+            let group = |row: &Latency| row.group.as_ref().map(|group| text(&labels.group(group)));
+            let rows = report.latency.iter().map(|row| (latency(row), group(row)));
             table(&format!("{LATENCY},group"), rows, out)
         }
         Topic::Latency => table(LATENCY, report.latency.iter().map(latency), out),
         Topic::Steals => {
-            let cells = report.steals.iter().flat_map(|it| &it.matrix);
-            let rows = cells.map(|it| {
+            let cells = report.steals.iter().flat_map(|steals| &steals.matrix);
+            let rows = cells.map(|steal| {
                 (
-                    [it.thief, it.victim].map(|id| member(&workers, id)),
-                    it.count,
+                    [steal.thief, steal.victim].map(|id| member(&workers, id)),
+                    steal.count,
                 )
             });
             table(STEALS, rows, out)
         }
         Topic::Copies => {
-            let nodes: Vec<_> = report.nodes.iter().map(|it| &it.identity).collect();
-            let cells = report.copies.iter().flat_map(|it| &it.matrix);
+            let nodes: Vec<_> = report.nodes.iter().map(|node| &node.identity).collect();
+            let cells = report.copies.iter().flat_map(|copies| &copies.matrix);
             let rows = cells
                 .zip(report.copy_links.iter().flatten())
-                .map(|(it, link)| {
+                .map(|(cell, link)| {
                     let (ends, bytes) = (
-                        [it.src, it.dst].map(|id| member(&nodes, id)),
-                        it.volume.bytes,
+                        [cell.src, cell.dst].map(|id| member(&nodes, id)),
+                        cell.volume.bytes,
                     );
                     (
                         ends,
-                        it.volume.count,
+                        cell.volume.count,
                         bytes.exact(),
                         bytes.at_least,
                         link.bytes_per_second,
@@ -60,8 +65,8 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
             table(COPIES, rows, out)
         }
         Topic::Workers => {
-            let rows = report.utilisation.iter().flat_map(|it| &it.workers);
-            let rows = rows.map(|it| (member(&workers, Some(it.worker)), it.split));
+            let rows = report.utilisation.iter().flat_map(|time| &time.workers);
+            let rows = rows.map(|time| (member(&workers, Some(time.worker)), time.split));
             table(WORKERS, rows, out)
         }
         Topic::CriticalPath => {
@@ -73,7 +78,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
                     graph.best_speedup,
                 );
                 let path = graph.path.iter().flatten();
-                path.map(move |it| (text(&it.name), it.count, it.total_ns, it.share, whole))
+                path.map(move |row| (text(&row.name), row.count, row.total_ns, row.share, whole))
             });
             table(CRITICAL_PATH, rows, out)
         }
@@ -82,14 +87,14 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
 }
 
 pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
-    let rows = diff.changes.iter().map(|it| {
-        let names = [&it.name, &it.state].map(|it| it.as_deref().map(text));
+    let rows = diff.changes.iter().map(|change| {
+        let names = [&change.name, &change.state].map(|name| name.as_deref().map(text));
         (
-            it.metric,
+            change.metric,
             names,
-            it.measure,
-            [it.before, it.after, it.change],
-            it.regressed,
+            change.measure,
+            [change.before, change.after, change.change],
+            change.regressed,
         )
     });
     table(DIFF, rows, out)
@@ -110,28 +115,42 @@ fn table(
     out.write_all(csv.get_ref())
 }
 
-fn branch(it: &Branch) -> impl serde::Serialize {
-    let thread = it.thread.as_ref();
-    let host = thread.and_then(|it| it.host.as_deref()).map(text);
+fn branch(branch: &Branch) -> impl serde::Serialize {
+    let thread = branch.thread.as_ref();
+    let host = thread.and_then(|thread| thread.host.as_deref()).map(text);
     (
-        (it.id, it.parent, it.depth),
-        (host, thread.map(|it| it.pid), thread.map(|it| it.tid)),
-        (it.metric, text(&it.name), it.state.as_deref().map(text)),
-        (it.count, it.total_ns, it.self_ns, it.share),
+        (branch.id, branch.parent, branch.depth),
+        (
+            host,
+            thread.map(|thread| thread.pid),
+            thread.map(|thread| thread.tid),
+        ),
+        (
+            branch.metric,
+            text(&branch.name),
+            branch.state.as_deref().map(text),
+        ),
+        (branch.count, branch.total_ns, branch.self_ns, branch.share),
     )
 }
 
 fn latency(row: &Latency) -> impl serde::Serialize {
-    let it = &row.statistics;
+    let times = &row.statistics;
     (
         (row.metric, text(&row.name), row.state.as_deref().map(text)),
-        (it.count, it.total_ns, it.self_ns, it.min_ns),
-        (it.p50_ns, it.p90_ns, it.p99_ns, it.p999_ns, it.max_ns),
+        (times.count, times.total_ns, times.self_ns, times.min_ns),
+        (
+            times.p50_ns,
+            times.p90_ns,
+            times.p99_ns,
+            times.p999_ns,
+            times.max_ns,
+        ),
     )
 }
 
 fn member(members: &[&Identity], id: Option<u32>) -> (Option<u32>, String) {
-    match members.binary_search_by_key(&id, |it| Some(it.id)) {
+    match members.binary_search_by_key(&id, |member| Some(member.id)) {
         Ok(position) => (id, text(&members[position].name)),
         Err(_) => (None, "unknown".into()),
     }

@@ -5,24 +5,45 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Serialize, Serializer};
+use trace_analysis::model::Name;
+use trace_analysis::pairing::{Consumer, Interned, Interval, Pipeline, Reason, Selection, Times};
 use trace_format::{Arg, Event, Kind, printable};
 
-use crate::model::limits::{Bounded, OPEN_INTERVALS, WAITING_TASKS};
-use crate::model::{Name, Names, Scope, SourceId, Sources};
+/// How events are printed.
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub as_json: bool,
+    /// Whether the beginnings and ends of threads and images are shown.
+    pub lifetimes: bool,
+}
 
 /// Prints the events of one file.
 pub struct Dump {
     file: String,
-    as_json: bool,
-    scope: Scope,
+    style: Style,
     /// What puts its times on the clock of the first file.
     shift_ns: i128,
-    /// Those whose name passes the filter, if it names any.
-    chosen_tasks: Bounded<(SourceId, u64), ()>,
-    sources: Sources,
-    names: Names,
-    /// So that the end of a span can be named too.
-    open_spans: Bounded<(SourceId, u64), Name>,
+    pipeline: Pipeline<()>,
+}
+
+/// What the pairer makes of one event.
+#[derive(Default)]
+struct Verdict {
+    is_selected: bool,
+    /// The name of the interval that it ends.
+    ended: Option<Name>,
+}
+
+impl Consumer for Verdict {
+    type Note = ();
+
+    fn event(&mut self, event: &Interned) {
+        self.is_selected = event.is_selected;
+    }
+
+    fn end(&mut self, interval: &Interval, (): &(), _: Result<Times, Reason>) {
+        self.ended = Some(interval.name).filter(|&name| name != Name::OTHER);
+    }
 }
 
 #[derive(Serialize)]
@@ -40,16 +61,12 @@ struct Line<'a> {
 }
 
 impl Dump {
-    pub fn new(path: &Path, as_json: bool, scope: Scope, shift_ns: i128) -> Self {
+    pub fn new(path: &Path, style: Style, selection: Selection, shift_ns: i128) -> Self {
         Self {
             file: path.display().to_string(),
-            as_json,
-            sources: Sources::default(),
-            names: Names::new(&scope.filter),
-            scope,
+            style,
             shift_ns,
-            chosen_tasks: Bounded::new(WAITING_TASKS),
-            open_spans: Bounded::new(OPEN_INTERVALS),
+            pipeline: Pipeline::new(selection),
         }
     }
 
@@ -60,15 +77,22 @@ impl Dump {
 
     /// Prints nothing if the filter leaves the event out.
     pub fn event(&mut self, event: &Event<'_>, out: &mut impl Write) -> io::Result<()> {
-        let ended_span = self.track_span(event);
-        if !(self.is_named(event, ended_span) && self.is_placed(event)) {
+        let mut verdict = Verdict::default();
+        self.pipeline.event(event, None, &mut verdict);
+        // With no filter, even what is over a limit of the pairer is printed.
+        let is_left_out =
+            !verdict.is_selected && self.pipeline.interner.selection.filter.is_active();
+        if is_left_out || event.kind.is_lifetime() && !self.style.lifetimes {
             return Ok(());
         }
         let name = match event.kind {
             Kind::Instant { name, .. }
             | Kind::Counter { name, .. }
             | Kind::SpanBegin { name, .. } => Some(name),
-            _ => ended_span.map(|name| &self.names[name]),
+            Kind::SpanEnd { .. } | Kind::SpanUnwound { .. } | Kind::SpanAbandoned { .. } => {
+                verdict.ended.map(|name| &self.pipeline.names[name])
+            }
+            _ => None,
         };
         with_fields(event.kind, |fields| {
             let line = Line {
@@ -85,97 +109,13 @@ impl Dump {
                 runtime: event.source.runtime,
                 file: &self.file,
             };
-            if self.as_json {
+            if self.style.as_json {
                 serde_json::to_writer(&mut *out, &line)?;
             } else {
                 write_text(&line, name, out)?;
             }
             writeln!(out)
         })
-    }
-
-    fn is_placed(&self, event: &Event<'_>) -> bool {
-        let scope = &self.scope;
-        let is_on_worker = match event.kind {
-            // A gap may hide events of any process.
-            Kind::Loss { until_ns, .. } => {
-                return event.time_ns <= scope.until_ns
-                    && until_ns.max(event.time_ns) >= scope.from_ns;
-            }
-            Kind::TaskStart { worker, .. } | Kind::TaskResume { worker, .. } => {
-                scope.has_place(event.source, worker)
-            }
-            Kind::Steal { thief, victim, .. } => scope.has_either(thief, victim),
-            Kind::Message { src, dst, .. } | Kind::Migration { src, dst, .. } => {
-                scope.has_either(src, dst)
-            }
-            _ => scope.has_place(event.source, None),
-        };
-        is_on_worker && scope.has_time(event.time_ns) && scope.filter.has_process(event.source.pid)
-    }
-
-    /// A task's events pass from the first one that names it.
-    fn is_named(&mut self, event: &Event<'_>, ended_span: Option<Name>) -> bool {
-        if self.scope.filter.names.is_empty() || matches!(event.kind, Kind::Loss { .. }) {
-            return true;
-        }
-        let Some(source) = self.sources.intern(event.source) else {
-            return false;
-        };
-        let mut is_selected = |name| {
-            let name = self.names.intern(name);
-            self.names.is_selected(name)
-        };
-        let tasks = &mut self.chosen_tasks;
-        match event.kind {
-            Kind::Instant { name, .. }
-            | Kind::Counter { name, .. }
-            | Kind::SpanBegin { name, .. } => is_selected(name),
-            Kind::TaskSubmit {
-                task,
-                name: Some(name),
-                ..
-            }
-            | Kind::TaskStart {
-                task,
-                name: Some(name),
-                ..
-            } => {
-                let is_chosen = is_selected(name);
-                if !is_chosen {
-                    tasks.remove(&(source, task));
-                } else if let Some(entry) = tasks.entry((source, task)) {
-                    entry.or_default();
-                }
-                is_chosen
-            }
-            Kind::TaskEnd { task } => tasks.remove(&(source, task)).is_some(),
-            Kind::TaskReady { task, .. }
-            | Kind::TaskStart { task, .. }
-            | Kind::TaskSuspend { task }
-            | Kind::TaskResume { task, .. }
-            | Kind::Steal {
-                task: Some(task), ..
-            } => tasks.get(&(source, task)).is_some(),
-            _ => ended_span.is_some_and(|name| self.names.is_selected(name)),
-        }
-    }
-
-    /// Returns the name of the span that `event` ends, if it is known.
-    fn track_span(&mut self, event: &Event<'_>) -> Option<Name> {
-        let source = self.sources.intern(event.source)?;
-        match event.kind {
-            Kind::SpanBegin { span, name, .. } => {
-                let entry = self.open_spans.entry((source, span))?;
-                entry.set(self.names.intern(name));
-                None
-            }
-            Kind::SpanEnd { span } | Kind::SpanUnwound { span } | Kind::SpanAbandoned { span } => {
-                let name = self.open_spans.remove(&(source, span));
-                name.filter(|&name| name != Name::OTHER)
-            }
-            _ => None,
-        }
     }
 }
 
@@ -241,6 +181,7 @@ fn with_fields<R>(kind: Kind<'_>, then: impl FnOnce(&[Field<'_>]) -> R) -> R {
         SpanUnwound { span }
         SpanAbandoned { span }
         Counter { value }
+        ImageEnd { image }
     }
 }
 
@@ -280,10 +221,10 @@ macro_rules! value_from {
 
 value_from! {
     bool => Value::Flag,
-    u32 => |it| Value::from(u64::from(it)),
-    u64 => |it| Value::Arg(Arg::Unsigned(it)),
-    i64 => |it| Value::Arg(Arg::Signed(it)),
-    &'a str => |it| Value::Arg(Arg::Text(it)),
+    u32 => |number| Value::from(u64::from(number)),
+    u64 => |number| Value::Arg(Arg::Unsigned(number)),
+    i64 => |number| Value::Arg(Arg::Signed(number)),
+    &'a str => |text| Value::Arg(Arg::Text(text)),
 }
 
 impl<T: Into<Self>> From<Option<T>> for Value<'_> {
@@ -295,13 +236,13 @@ impl<T: Into<Self>> From<Option<T>> for Value<'_> {
 impl Serialize for Value<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
-            Self::Flag(it) => it.serialize(serializer),
-            Self::Arg(Arg::Unsigned(it) | Arg::Address(it)) => it.serialize(serializer),
-            Self::Arg(Arg::Signed(it)) => it.serialize(serializer),
-            Self::Arg(Arg::Float(it)) if it.is_finite() => it.serialize(serializer),
+            Self::Flag(value) => value.serialize(serializer),
+            Self::Arg(Arg::Unsigned(value) | Arg::Address(value)) => value.serialize(serializer),
+            Self::Arg(Arg::Signed(value)) => value.serialize(serializer),
+            Self::Arg(Arg::Float(value)) if value.is_finite() => value.serialize(serializer),
             // JSON has no such numbers, and null would say that they were unreadable.
-            Self::Arg(Arg::Float(it)) => serializer.collect_str(&it),
-            Self::Arg(Arg::Text(it)) => it.serialize(serializer),
+            Self::Arg(Arg::Float(value)) => serializer.collect_str(&value),
+            Self::Arg(Arg::Text(value)) => value.serialize(serializer),
             Self::Arg(_) => serializer.serialize_none(),
         }
     }
@@ -310,12 +251,12 @@ impl Serialize for Value<'_> {
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Flag(it) => write!(f, "{it}"),
-            Self::Arg(Arg::Unsigned(it)) => write!(f, "{it}"),
-            Self::Arg(Arg::Address(it)) => write!(f, "{it:#x}"),
-            Self::Arg(Arg::Signed(it)) => write!(f, "{it}"),
-            Self::Arg(Arg::Float(it)) => write!(f, "{it:?}"),
-            Self::Arg(Arg::Text(it)) => write!(f, "\"{}\"", printable(it)),
+            Self::Flag(value) => write!(f, "{value}"),
+            Self::Arg(Arg::Unsigned(value)) => write!(f, "{value}"),
+            Self::Arg(Arg::Address(value)) => write!(f, "{value:#x}"),
+            Self::Arg(Arg::Signed(value)) => write!(f, "{value}"),
+            Self::Arg(Arg::Float(value)) => write!(f, "{value:?}"),
+            Self::Arg(Arg::Text(value)) => write!(f, "\"{}\"", printable(value)),
             Self::Arg(_) => f.write_str("?"),
         }
     }

@@ -3,10 +3,17 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-
-use super::Topic;
-use crate::analysis::diff::Diff;
-use crate::analysis::report::*;
+use trace_analysis::analyses::copies::CopyLink;
+use trace_analysis::analyses::graph::CriticalPath;
+use trace_analysis::analyses::latency::Latency;
+use trace_analysis::analyses::members::{Node, Worker};
+use trace_analysis::analyses::provenance::Quality;
+use trace_analysis::analyses::tasks::Stolen;
+use trace_analysis::analyses::traffic::{Migrations, Steals, Traffic};
+use trace_analysis::analyses::tree::Branch;
+use trace_analysis::analyses::workers::{Period, Utilisation};
+use trace_analysis::report::diff::Diff;
+use trace_analysis::report::{Report, Topic};
 
 /// Rises only if a key changes its meaning.
 const SCHEMA: u32 = 1;

@@ -22,7 +22,7 @@ pub fn write(
         writeln!(out, "{src} -> {dst} \t {} MB", bytes >> 20)?;
     }
     let [tasks, steals] =
-        [tasks, steals].map(|it| it.map_or("unknown".into(), |it| it.to_string()));
+        [tasks, steals].map(|count| count.map_or("unknown".into(), |count| count.to_string()));
     writeln!(out, "There was {tasks} tasks and {steals} work stealing")
 }
 

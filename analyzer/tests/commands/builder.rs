@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 use trace_format::definition::*;
-use trace_format::{Event, Kind, Source, Writer};
+use trace_format::{Event, Kind, LossScope, Source, Writer};
 
 const SUBJECTS: [&str; 5] = ["tasks", "execution", "queue_wait", "steals", "copies"];
 
@@ -212,7 +212,7 @@ impl Trace {
     }
 
     /// Feeds the trace to the library as `tracer top` would, up to a moment.
-    pub fn feed(&self, live: &mut analyzer::analysis::Live, times: std::ops::Range<u64>) {
+    pub fn feed(&self, live: &mut trace_analysis::report::Live, times: std::ops::Range<u64>) {
         self.definitions
             .iter()
             .for_each(|it| live.define(it.clone()));
@@ -220,7 +220,7 @@ impl Trace {
         (events.iter().filter(|it| times.contains(&it.time_ns))).for_each(|it| live.event(it));
     }
 
-    fn sorted(&self) -> Vec<Event<'static>> {
+    pub fn sorted(&self) -> Vec<Event<'static>> {
         let mut events = self.events.clone();
         events.sort_by_key(|event| event.time_ns);
         events
@@ -254,13 +254,29 @@ impl Trace {
         self.at(0, copy)
     }
 
+    /// One event that could not be read, on the present thread.
+    pub fn lose_one(&mut self, time_ns: u64, scope: LossScope) -> &mut Self {
+        self.events
+            .push(Event::lost(time_ns, self.source, Some(0), scope));
+        self
+    }
+
+    /// Goes on in another process, which was defined before.
+    pub fn process(&mut self, pid: u32) -> &mut Self {
+        self.source.pid = pid;
+        self
+    }
+
+    /// A gap of the whole trace.
     pub fn lose(&mut self, gap: [u64; 2], site: Option<u32>, count: Option<u64>) -> &mut Self {
         let loss = Kind::Loss {
             until_ns: gap[1],
             site,
             count,
         };
-        self.at(gap[0], loss)
+        let source = std::mem::take(&mut self.source);
+        self.at(gap[0], loss).source = source;
+        self
     }
 
     /// The file. Its definitions follow its events, which is the hardest order to read.

@@ -1,5 +1,6 @@
 //! Runs the binary on built traces whose answers were worked out on paper.
 
+mod agreement;
 mod bombs;
 mod builder;
 mod coreprof;
@@ -15,6 +16,7 @@ mod graphs;
 mod guards;
 mod html;
 mod latency;
+mod lifetimes;
 mod matrices;
 mod memory;
 mod merging;
@@ -22,6 +24,7 @@ mod outside;
 mod pairing;
 mod projections;
 mod samples;
+mod scopes;
 mod text;
 mod trust;
 mod workers;

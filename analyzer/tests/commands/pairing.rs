@@ -176,6 +176,11 @@ fn random_runs_pair_as_the_model_does() {
                 // A fiber's span may end on another thread than it began on.
                 let is_away = matches!(kind, Kind::SpanEnd { .. }) && dice.below(4) == 0;
                 let tid = 1 + (thread + usize::from(is_away)) % THREADS;
+                let tid = if matches!(kind, Kind::Loss { .. }) {
+                    0
+                } else {
+                    tid
+                };
                 trace.thread(tid as u32).at(model.now_ns, kind);
             }
         }

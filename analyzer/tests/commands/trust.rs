@@ -1,7 +1,7 @@
 //! Losses, blind spots and limits: no number may look better than it is.
 
 use serde_json::json;
-use trace_format::definition::{Probes, Site};
+use trace_format::definition::{Overhead, PeakOverhead, Probes, Site};
 use trace_format::{Definition, Kind};
 
 use crate::builder::{Trace, assert_has, columns};
@@ -137,4 +137,29 @@ fn names_beyond_the_limit_are_pooled_and_counted() {
         json!({"name": "(other names)", "count": 6})
     );
     assert_eq!(report["over_limit"], json!({"names": 6}));
+}
+
+#[test]
+fn the_report_gives_the_overhead_that_the_tracer_warned_of() {
+    let mut trace = Trace::starpu();
+    trace.workers(1).job(1, "long", 0, [0, 0, 1_000_000_000]);
+    let (pid, hits, estimated_ns) = (42, 1000, 1_000_000);
+    trace.define(Definition::Overhead(Overhead {
+        pid,
+        hits,
+        estimated_ns,
+    }));
+    for (time_ns, share) in [(100, 0.415), (900, 0.2)] {
+        trace.define(Definition::PeakOverhead(PeakOverhead {
+            pid,
+            time_ns,
+            share,
+        }));
+    }
+    assert_eq!(trace.report()["overhead"]["peak_share"], 0.415);
+    assert_eq!(
+        trace.json("report --from 500ns")["overhead"]["peak_share"],
+        0.2
+    );
+    assert_has(&trace.run("report").stdout, "at its peak, 41.5%");
 }

@@ -1,7 +1,7 @@
 //! Each worker's time.
 
-use analyzer::analysis::Live;
 use serde_json::{Value, json};
+use trace_analysis::report::Live;
 use trace_format::Kind;
 
 use crate::builder::{Trace, assert_has, columns};

@@ -12,8 +12,8 @@ mod top;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use analyzer::cli::Manual;
 use clap::{CommandFactory, Parser};
+use command_manual::Manual;
 
 use crate::terminal;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
 
-use analyzer::render::units::some_of;
+use trace_analysis::text::units::some_of;
 use tracer_plan::plan::{Need, Switch, Switches};
 
 use super::budget::{self, Charge, Meter, PERIOD_NS, WARNING_SHARE};

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, io};
 
-use analyzer::analysis::Live;
-use analyzer::analysis::report::Report;
 use anyhow::Context;
+use trace_analysis::report::Live;
+use trace_analysis::report::Report;
 use trace_format::definition::End;
 use trace_format::{Definition, Event, Kind};
 

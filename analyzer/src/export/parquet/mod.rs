@@ -1,6 +1,6 @@
 //! Parquet: a folder for each table, and in it a file for each process.
 
-mod table;
+mod file;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,10 +8,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use trace_analysis::model::{Name, Place};
 
-use super::item::{Cargo, Item, Place, ProcessId, Stage, Writer};
-use crate::model::Name;
-use table::{Schema, Table};
+use super::item::{ArrowKind, Item, ProcessId, Stage, Writer};
+use file::{ParquetFile, Schema};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
@@ -72,7 +72,7 @@ pub struct Parquet {
     file_names: Vec<String>,
     taken: BTreeSet<String>,
     closed_processes: usize,
-    open: BTreeMap<(ProcessId, Subject), Table>,
+    open: BTreeMap<(ProcessId, Subject), ParquetFile>,
 }
 
 impl Parquet {
@@ -99,10 +99,19 @@ impl Parquet {
         {
             let host = owner.host.as_deref().unwrap_or("unknown");
             let plain = |text: &str| {
-                let safe = |it: char| if it.is_ascii_alphanumeric() { it } else { '-' };
+                let safe = |letter: char| {
+                    if letter.is_ascii_alphanumeric() {
+                        letter
+                    } else {
+                        '-'
+                    }
+                };
                 String::from_iter(text.chars().take(80).map(safe))
             };
             let mut name = format!("{}_{}_{}", plain(host), owner.pid, plain(&owner.runtime));
+            if owner.image > 0 {
+                name += &format!("_image{}", owner.image);
+            }
             if !self.taken.insert(name.clone()) {
                 name += &format!("_{process}");
             }
@@ -110,7 +119,12 @@ impl Parquet {
         }
     }
 
-    fn table(&mut self, process: ProcessId, subject: Subject, stage: &Stage) -> Result<&mut Table> {
+    fn file(
+        &mut self,
+        process: ProcessId,
+        subject: Subject,
+        stage: &Stage,
+    ) -> Result<&mut ParquetFile> {
         self.name_files(stage);
         Ok(match self.open.entry((process, subject)) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -120,7 +134,7 @@ impl Parquet {
                     .folder
                     .join(schema.name)
                     .join(&self.file_names[process]);
-                entry.insert(Table::create(
+                entry.insert(ParquetFile::create(
                     &path,
                     &schema,
                     stage.processes[process].clone(),
@@ -132,31 +146,31 @@ impl Parquet {
 
 /// Spark has no unsigned integers, so an id of 64 bits keeps its bits and may be negative.
 fn signed(value: impl Into<Option<u64>>) -> Option<i64> {
-    value.into().map(|it| it as i64)
+    value.into().map(|bits| bits as i64)
 }
 
 impl Writer for Parquet {
     fn write(&mut self, _: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
         let mut add = |process, subject, texts: &[Option<Name>], numbers: &[Option<i64>]| {
-            self.table(process, subject, stage)?
+            self.file(process, subject, stage)?
                 .add(texts, numbers, stage)
         };
         let small = |id: Option<u32>| id.map(i64::from);
         match *item {
-            Item::Task(it) if it.start_ns.is_some() => add(
-                it.process,
+            Item::Task { process, id, task } if task.start_ns.is_some() => add(
+                process,
                 Subject::Tasks,
-                &[it.name],
+                &[task.name],
                 &[
-                    signed(it.id),
-                    small(it.worker),
-                    small(it.node),
-                    it.priority,
-                    signed(it.submit_ns),
-                    signed(it.ready_ns),
-                    signed(it.start_ns),
-                    signed(it.end_ns),
-                    signed(it.execution_ns),
+                    signed(id),
+                    small(task.worker),
+                    small(task.node),
+                    task.priority,
+                    signed(task.submit_ns),
+                    signed(task.ready_ns),
+                    signed(task.start_ns),
+                    signed(task.end_ns),
+                    signed(task.execution_ns),
                 ],
             ),
             Item::Span {
@@ -183,15 +197,27 @@ impl Writer for Parquet {
                     &numbers,
                 )
             }
-            Item::Arrive(it) => {
-                let (id, [from, to], start) =
-                    (signed(it.id), it.ends.map(small), signed(it.start_ns));
-                let numbers = [id, from, to, signed(it.bytes), start, signed(it.end_ns)];
-                match it.cargo {
-                    Cargo::Steal => add(it.process, Subject::Steals, &[], &[id, to, from, start]),
-                    Cargo::Copy => add(it.process, Subject::Copies, &[], &numbers),
-                    Cargo::Message => add(it.process, Subject::Messages, &[], &numbers),
-                    Cargo::Dependency => Ok(()),
+            Item::Arrive(arrow) => {
+                let (id, [from, to], start) = (
+                    signed(arrow.id),
+                    arrow.ends.map(small),
+                    signed(arrow.start_ns),
+                );
+                let numbers = [
+                    id,
+                    from,
+                    to,
+                    signed(arrow.bytes),
+                    start,
+                    signed(arrow.end_ns),
+                ];
+                match arrow.kind {
+                    ArrowKind::Steal => {
+                        add(arrow.process, Subject::Steals, &[], &[id, to, from, start])
+                    }
+                    ArrowKind::Copy => add(arrow.process, Subject::Copies, &[], &numbers),
+                    ArrowKind::Message => add(arrow.process, Subject::Messages, &[], &numbers),
+                    ArrowKind::Dependency => Ok(()),
                 }
             }
             _ => Ok(()),
@@ -202,8 +228,8 @@ impl Writer for Parquet {
     fn end_file(&mut self, stage: &Stage) -> Result<()> {
         for process in self.closed_processes..stage.processes.len() {
             for subject in Subject::ALL {
-                self.table(process, subject, stage)?;
-                (self.open.remove(&(process, subject))).map_or(Ok(()), |it| it.close(stage))?;
+                self.file(process, subject, stage)?;
+                (self.open.remove(&(process, subject))).map_or(Ok(()), |file| file.close(stage))?;
             }
         }
         self.closed_processes = stage.processes.len();

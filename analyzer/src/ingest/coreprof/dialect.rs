@@ -2,6 +2,16 @@
 
 use clap::ValueEnum;
 
+pub(super) const MOST_THREADS: u32 = 1 << 14;
+
+/// The format has no mark: only its version, 0, and a number of threads.
+pub fn begins_coreprof(head: &[u8]) -> bool {
+    match head.as_chunks().0 {
+        [[0, 0, 0, 0], threads, ..] => (1..=MOST_THREADS).contains(&u32::from_le_bytes(*threads)),
+        _ => false,
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Dialect {
     /// `logdata`, of early August 2010
@@ -19,7 +29,7 @@ pub enum Dialect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edge {
+pub enum Phase {
     Begin = 1,
     End = 2,
     Point = 3,
@@ -68,20 +78,20 @@ pub const FINAL: [Meaning; 15] = [
 ];
 
 impl Dialect {
-    /// The id and the edge, or `None` for a word that this dialect never writes.
+    /// The id and the phase, or `None` for a word that this dialect never writes.
     #[inline]
-    pub fn split(self, word: u32) -> Option<(u32, Edge)> {
+    pub fn split(self, word: u32) -> Option<(u32, Phase)> {
         let (id, kind) = match self {
             Self::A | Self::B | Self::C => (word >> 2, (word & 3) + 1),
             _ => (word >> 8, word & 0xff),
         };
-        let edges = [Edge::Begin, Edge::End, Edge::Point];
+        let edges = [Phase::Begin, Phase::End, Phase::Point];
         Some((id, *edges.get(kind.checked_sub(1)? as usize)?))
     }
 
     /// The name and the state.
     pub fn meaning(self, id: u32) -> (String, &'static str) {
-        let find = |table: &[Meaning], id| table.iter().find(|it| it.0 == id).copied();
+        let find = |table: &[Meaning], id| table.iter().find(|&&(own, ..)| own == id).copied();
         let known = match self {
             Self::A => find(&EARLY[..3], id),
             Self::B | Self::C => find(&EARLY, id),
@@ -105,10 +115,15 @@ impl Dialect {
         samples.iter().any(|sample| !sample.is_empty())
             && samples.iter().all(|sample| {
                 // A thread that moves to another core may see its clock step back now and then.
-                let steps_back = sample.windows(2).filter(|it| it[1].1 < it[0].1).count();
+                let steps_back = sample
+                    .windows(2)
+                    .filter(|pair| pair[1].1 < pair[0].1)
+                    .count();
                 steps_back <= sample.len() / 16
-                    && sample.iter().all(|it| self.split(it.0).is_some())
-                    && sample.first().is_none_or(|it| !is_early || it.0 == 0)
+                    && sample.iter().all(|&(word, _)| self.split(word).is_some())
+                    && sample
+                        .first()
+                        .is_none_or(|&(word, _)| !is_early || word == 0)
             })
     }
 

@@ -4,22 +4,14 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::super::{Input, ReadError, input};
-use super::Dialect;
+use super::dialect::{Dialect, MOST_THREADS};
+use crate::ingest::error::{ReadError, is_damage};
+use crate::ingest::input::Input;
 
-const MOST_THREADS: u32 = 1 << 14;
 const EVENT_LEN: u64 = 12;
 
 /// How many events of a thread are held at a time.
 const BATCH: u64 = 256;
-
-/// The format has no mark: only its version, 0, and a number of threads.
-pub fn begins(head: &[u8]) -> bool {
-    match head.as_chunks().0 {
-        [[0, 0, 0, 0], threads, ..] => (1..=MOST_THREADS).contains(&u32::from_le_bytes(*threads)),
-        _ => false,
-    }
-}
 
 pub struct Container {
     file: File,
@@ -46,7 +38,7 @@ impl Container {
         let mut file = if input.is_gzipped || !path.is_file() {
             let mut copy = tempfile::tempfile()?;
             match io::copy(&mut input.bytes, &mut copy) {
-                Err(cause) if input::is_damage(&cause) => damage = Some(cause.to_string()),
+                Err(cause) if is_damage(&cause) => damage = Some(cause.to_string()),
                 copied => _ = copied?,
             }
             copy
@@ -143,9 +135,9 @@ impl Container {
     /// The one dialect in which the start of every thread makes sense.
     pub fn guess(&mut self, path: &Path) -> Result<Dialect, ReadError> {
         // A is a part of C, and only the name of its file sets it apart.
-        let is_first = path.file_stem().is_some_and(|it| it == "logdata");
+        let is_first = path.file_stem().is_some_and(|stem| stem == "logdata");
         let early = if is_first { Dialect::A } else { Dialect::C };
-        let in_threes = self.lengths.iter().all(|it| it.is_multiple_of(3));
+        let in_threes = self.lengths.iter().all(|length| length.is_multiple_of(3));
         let mut fitting = Vec::new();
         for dialect in [Dialect::D, early, Dialect::B] {
             let (mut threads, spare) = self.threads(dialect);
@@ -153,9 +145,9 @@ impl Container {
                 self.refill(thread)?;
                 thread.batch.reverse();
             }
-            let samples = Vec::from_iter(threads.into_iter().map(|it| it.batch));
+            let samples = Vec::from_iter(threads.into_iter().map(|thread| thread.batch));
             if (in_threes || dialect == Dialect::B) && dialect.fits(&samples) {
-                let words = samples.iter().flatten().map(|it| it.0);
+                let words = samples.iter().flatten().map(|&(word, _)| word);
                 let numbered = (dialect == Dialect::D).then(|| Dialect::numbering(words));
                 fitting.push((numbered.unwrap_or(dialect), spare));
             }

@@ -8,16 +8,18 @@ use std::collections::BinaryHeap;
 use std::path::Path;
 
 use anyhow::Result;
+use trace_analysis::model::TimeUnit;
+use trace_analysis::model::limits::{Bounded, NAMES, OPEN_INTERVALS};
 use trace_format::definition::{Run, Worker, subject};
 use trace_format::{Definition, Kind};
 
 pub use dialect::Dialect;
-pub(super) use file::begins;
+pub(super) use dialect::begins_coreprof;
 
-use super::{Input, ReadError, Sink};
-use crate::model::TimeUnit;
-use crate::model::limits::{Bounded, NAMES, OPEN_INTERVALS};
-use dialect::{Edge, TASK};
+use super::error::ReadError;
+use super::input::Input;
+use super::sink::Sink;
+use dialect::{Phase, TASK};
 use file::Container;
 
 /// How many open spans an end looks through for its beginning.
@@ -96,7 +98,7 @@ struct Importer {
 
 impl Importer {
     fn send(&mut self, thread: usize, word: u32, sink: &mut Sink<'_>) -> Result<()> {
-        let Some((id, edge)) = self.dialect.split(word) else {
+        let Some((id, phase)) = self.dialect.split(word) else {
             self.bad_words += 1;
             return Ok(());
         };
@@ -107,13 +109,13 @@ impl Importer {
         let (stack, tid, is_task) = (&mut self.stacks[thread], thread as u32 + 1, *state == TASK);
         self.last_number += 1;
         let mut number = self.last_number;
-        match edge {
-            Edge::Point => sink.event(tid, Kind::Instant { name, args: &[] }),
-            Edge::Begin if self.open == OPEN_INTERVALS.most => {
+        match phase {
+            Phase::Point => sink.event(tid, Kind::Instant { name, args: &[] }),
+            Phase::Begin if self.open == OPEN_INTERVALS.most => {
                 sink.recording.excess.add((OPEN_INTERVALS, 1));
                 Ok(())
             }
-            Edge::Begin => {
+            Phase::Begin => {
                 stack.push((id, number, is_task));
                 self.open += 1;
                 self.has_tasks |= is_task;
@@ -131,9 +133,9 @@ impl Importer {
                 };
                 sink.event(tid, kind)
             }
-            Edge::End => {
+            Phase::End => {
                 let mut open = stack.iter().rev().take(SEARCHED);
-                if let Some(above) = open.position(|it| it.0 == id) {
+                if let Some(above) = open.position(|span| span.0 == id) {
                     let at = stack.len() - 1 - above;
                     number = stack[at].1;
                     self.open -= 1 + above;

@@ -75,7 +75,7 @@ impl State {
     /// The state that a code begins or ends, whether it begins it, and which parameter is the
     /// thread. `is_old` is for the layout of 2009 and 2010.
     #[inline]
-    pub fn edge(code: u64, is_old: bool) -> Option<(Self, bool, usize)> {
+    pub fn toggled_by(code: u64, is_old: bool) -> Option<(Self, bool, usize)> {
         Some(match (code, is_old) {
             (0x5101, _) => (Self::Init, false, 0),
             (0x5107 | 0x5108, _) => (Self::Fetch, code == 0x5107, 1),

@@ -1,20 +1,20 @@
-//! Turns the records of every layout into steps of one form.
+//! Turns the records of every layout into decoded records of one form.
 //!
 //! This runs a window ahead of the events that are sent on, so what a later record reveals, such as
 //! a task's name or what a steal took, is known in time.
 
+use trace_analysis::model::{Name, Names, Recent};
 use trace_format::Kind;
 
 use super::code::{self, State};
 use super::records::Record;
 use super::setup::{Layout, Setup};
-use crate::model::{Filter, Name, Names, Recent};
 
 /// Marks the numbers that are given to the tasks of old files, apart from their job ids.
 pub const STAND_IN: u64 = 1 << 52;
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum Decoded {
     Submit {
         task: u64,
         priority: Option<i64>,
@@ -37,7 +37,7 @@ pub enum Step {
         thief: Option<u32>,
         victim: Option<u32>,
     },
-    Edge {
+    Toggle {
         state: State,
         begins: bool,
     },
@@ -76,7 +76,7 @@ impl Decoder {
     pub fn new() -> Self {
         Self {
             setup: Setup::default(),
-            names: Names::new(&Filter::default()),
+            names: Names::default(),
             task_names: Recent::default(),
             stolen: Recent::default(),
             job_ids: Recent::default(),
@@ -90,17 +90,17 @@ impl Decoder {
         }
     }
 
-    /// The step and its thread, or 0 if the record names none.
+    /// The decoded and its thread, or 0 if the record names none.
     #[inline(always)]
-    pub fn decode(&mut self, record: &Record<'_>) -> Option<(u32, Step)> {
+    pub fn decode(&mut self, record: &Record<'_>) -> Option<(u32, Decoded)> {
         self.setup.note(record);
         let is_old = self.setup.layout == Layout::Old;
-        if let Some((state, begins, thread)) = State::edge(record.code, is_old) {
-            return Some((record.id(thread)?, Step::Edge { state, begins }));
+        if let Some((state, begins, thread)) = State::toggled_by(record.code, is_old) {
+            return Some((record.id(thread)?, Decoded::Toggle { state, begins }));
         }
-        let (get, id) = (|it| record.get(it), |it| record.id(it));
+        let (get, id) = (|index| record.get(index), |index| record.id(index));
         let last = || id(record.count().checked_sub(1)?);
-        let (tid, step) = match record.code {
+        let (tid, decoded) = match record.code {
             code::PUSH | code::POP | code::BODY_START | code::BODY_END | code::TASK_DONE
                 if is_old =>
             {
@@ -108,23 +108,23 @@ impl Decoder {
             }
             code::WORKER_INIT => {
                 let (state, begins) = (State::Init, true);
-                (last(), Step::Edge { state, begins })
+                (last(), Decoded::Toggle { state, begins })
             }
             code::WORKER_FETCH | code::WORKER_FETCH_END => {
                 let (state, begins) = (State::Fetch, record.code == code::WORKER_FETCH);
                 (
                     Some(self.setup.thread_of(id(1))?),
-                    Step::Edge { state, begins },
+                    Decoded::Toggle { state, begins },
                 )
             }
 
             code::SUBMIT => {
                 let (task, priority) = (get(0)?, priority(get(4)));
-                (last(), Step::Submit { task, priority })
+                (last(), Decoded::Submit { task, priority })
             }
             code::PUSH => {
                 let (task, priority) = (get(0)?, priority(get(1)));
-                (id(2), Step::Ready { task, priority })
+                (id(2), Decoded::Ready { task, priority })
             }
             code::POP => return self.pop(get(0)?, id(2)?),
             code::TASK_NAME => return self.task_name(record),
@@ -133,17 +133,23 @@ impl Decoder {
                 if record.count() > 4 {
                     self.name_task(task, record, 4);
                 }
-                (self.setup.thread_of(worker), Step::Start { task, worker })
+                (
+                    self.setup.thread_of(worker),
+                    Decoded::Start { task, worker },
+                )
             }
             code::BODY_END => {
                 let tid = self.setup.thread_of(id(3));
-                (tid, Step::End { task: get(0)? })
+                (tid, Decoded::End { task: get(0)? })
             }
-            code::TASK_DONE => (id(1), Step::Done { task: get(0)? }),
+            code::TASK_DONE => (id(1), Decoded::Done { task: get(0)? }),
             code::STEAL => {
                 let (thief, victim) = (id(0), id(1));
                 thief.inspect(|&thief| self.steals.insert(thief, record.time_ns));
-                (self.setup.thread_of(thief), Step::Steal { thief, victim })
+                (
+                    self.setup.thread_of(thief),
+                    Decoded::Steal { thief, victim },
+                )
             }
 
             code::DEPENDENCY => {
@@ -152,17 +158,17 @@ impl Decoder {
                     after: get(1)?,
                     implicit: record.text(4).is_some_and(|label| label == "ghost"),
                 };
-                (None, Step::Whole(dependency))
+                (None, Decoded::Whole(dependency))
             }
             code::TAG => {
                 let (tag, task) = (get(0)?, get(1)?);
-                (None, Step::Whole(Kind::Tag { tag, task }))
+                (None, Decoded::Whole(Kind::Tag { tag, task }))
             }
             code::TAG_DEPENDENCY => {
                 let (after, before) = (get(0)?, get(1)?);
-                (None, Step::Whole(Kind::TagDependency { before, after }))
+                (None, Decoded::Whole(Kind::TagDependency { before, after }))
             }
-            code::TAG_DONE => (id(1), Step::Whole(Kind::TagDone { tag: get(0)? })),
+            code::TAG_DONE => (id(1), Decoded::Whole(Kind::TagDone { tag: get(0)? })),
 
             // The driver's record comes first, can be timed, and covers custom interfaces too.
             code::DATA_COPY if self.has_driver_copies => return None,
@@ -174,9 +180,9 @@ impl Decoder {
                     bytes: get(2),
                     id: get(3),
                 };
-                (None, Step::Whole(copy))
+                (None, Decoded::Whole(copy))
             }
-            code::DRIVER_COPY_END => (None, Step::Whole(Kind::CopyEnd { id: get(3)? })),
+            code::DRIVER_COPY_END => (None, Decoded::Whole(Kind::CopyEnd { id: get(3)? })),
 
             code::USER_EVENT | code::OLD_USER_EVENT => (id(1), self.instant("user_event", get(0))),
             code::SET_PROFILING | code::OLD_SET_PROFILING => {
@@ -188,21 +194,21 @@ impl Decoder {
             // Later versions always write 0.
             code::TASK_COUNT if is_old => {
                 let (name, value) = (self.names.intern("tasks"), get(0)? as i64);
-                (id(1), Step::Counter { name, value })
+                (id(1), Decoded::Counter { name, value })
             }
             code::USED_MEMORY => {
                 let (name, value) = (self.memory_counter(id(0)?), get(1)? as i64);
-                (id(2), Step::Counter { name, value })
+                (id(2), Decoded::Counter { name, value })
             }
             _ => return None,
         };
-        Some((tid.unwrap_or(0), step))
+        Some((tid.unwrap_or(0), decoded))
     }
 
-    fn instant(&mut self, name: &str, value: Option<u64>) -> Step {
-        Step::Instant {
+    fn instant(&mut self, name: &str, value: Option<u64>) -> Decoded {
+        Decoded::Instant {
             name: self.names.intern(name),
-            value: value.map(|it| it as i64),
+            value: value.map(|value| value as i64),
         }
     }
 
@@ -228,7 +234,9 @@ impl Decoder {
         let name = record.text(1 + usize::from(has_thread))?;
         // For a task with no name, 1.3 writes the address of "unknown" in place of its letters.
         let is_address = record.count() == 2
-            && name.contains(|it: char| it.is_control() || it == char::REPLACEMENT_CHARACTER);
+            && name.contains(|letter: char| {
+                letter.is_control() || letter == char::REPLACEMENT_CHARACTER
+            });
         if !is_address && name != "unknown" {
             (self.task_names).insert(record.get(0)?, self.names.intern(&name));
         }
@@ -255,15 +263,15 @@ impl Decoder {
         })
     }
 
-    fn old_task(&mut self, record: &Record<'_>) -> Option<(u32, Step)> {
+    fn old_task(&mut self, record: &Record<'_>) -> Option<(u32, Decoded)> {
         let is_queue = matches!(record.code, code::PUSH | code::POP);
         let (key, tid) = (record.get(0)?, record.id(1 + usize::from(is_queue))?);
-        let step = match record.code {
+        let decoded = match record.code {
             code::PUSH => {
                 let task = self.stand_in(self.queued.get(&key));
                 self.queued.insert(key, task);
                 let priority = priority(record.get(1));
-                Step::Ready { task, priority }
+                Decoded::Ready { task, priority }
             }
             code::POP => {
                 let task = self.queued.remove(&key);
@@ -276,11 +284,11 @@ impl Decoder {
                 let (task, worker) = (self.stand_in(task), self.setup.worker_on(tid));
                 self.running.insert(tid, task);
                 self.name_task(task, record, 2);
-                Step::Start { task, worker }
+                Decoded::Start { task, worker }
             }
             code::BODY_END => {
                 let task = self.stand_in(self.running.get(&tid));
-                Step::End { task }
+                Decoded::End { task }
             }
             _ => {
                 // Tasks with no body may be retired on this thread before the one that it ran.
@@ -292,14 +300,14 @@ impl Decoder {
                         self.job_ids.insert(task, key);
                     }
                 }
-                Step::Done { task: key }
+                Decoded::Done { task: key }
             }
         };
-        Some((tid, step))
+        Some((tid, decoded))
     }
 }
 
 /// A C `int`, however it was widened.
 fn priority(parameter: Option<u64>) -> Option<i64> {
-    parameter.map(|it| (it as i32).into())
+    parameter.map(|word| (word as i32).into())
 }

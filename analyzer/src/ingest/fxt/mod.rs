@@ -9,16 +9,18 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
+use trace_analysis::model::limits::FXT_WINDOW;
+use trace_analysis::model::{Recent, Recording};
 use trace_format::{Arg, Kind};
 
-pub use records::begins;
+pub use records::begins_fxt;
 
+use super::error::ReadError;
 use super::reorder::Reorder;
-use super::{ReadError, Sink, Summary};
-use crate::model::limits::FXT_WINDOW;
-use crate::model::{Recent, Recording};
+use super::sink::Sink;
+use super::summary::Summary;
 use code::State;
-use decode::{Decoder, STAND_IN, Step};
+use decode::{Decoded, Decoder, STAND_IN};
 use records::Records;
 use setup::Setup;
 
@@ -37,8 +39,8 @@ pub fn read(bytes: Box<dyn Read>, sink: &mut Sink<'_>) -> Result<()> {
     let (mut window, mut start_ns) = (Reorder::new(FXT_WINDOW), None);
     while let Some(record) = records.next()? {
         start_ns.get_or_insert(record.time_ns);
-        if let Some(step) = importer.decoder.decode(&record)
-            && let Some(earliest) = window.push(record.time_ns, step)
+        if let Some(decoded) = importer.decoder.decode(&record)
+            && let Some(earliest) = window.push(record.time_ns, decoded)
         {
             importer.send(earliest, sink)?;
         }
@@ -63,7 +65,7 @@ pub fn summarize(
         match record.code {
             code::POP => summary.tasks += 1,
             code::STEAL => summary.steals += 1,
-            code::DATA_COPY => match [0, 1, 2].map(|it| record.get(it)) {
+            code::DATA_COPY => match [0, 1, 2].map(|index| record.get(index)) {
                 [Some(src), Some(dst), Some(bytes)] => summary.copy(src, dst, bytes),
                 _ => summary.vague_copies += 1,
             },
@@ -71,10 +73,15 @@ pub fn summarize(
         }
     }
     let mut recording = Recording::new(path);
-    let ignore = &mut |_: &trace_format::Event<'_>, _: &_| Ok(());
+    let ignore = &mut |_: &trace_format::Event<'_>, _| Ok(());
     let mut sink = Sink::new(&mut recording, ignore);
     (sink.pid, sink.runtime) = (records.machine.pid, RUNTIME);
-    finish(&records, &setup, summary.times_ns.map(|it| it.0), &mut sink);
+    finish(
+        &records,
+        &setup,
+        summary.times_ns.map(|(first_ns, _)| first_ns),
+        &mut sink,
+    );
     Ok(recording)
 }
 
@@ -85,7 +92,7 @@ fn finish(records: &Records, setup: &Setup, start_ns: Option<u64>, sink: &mut Si
     }
 }
 
-/// Sends on the steps, once they are in order.
+/// Sends on the decoded records, once they are in order.
 struct Importer {
     decoder: Decoder,
     /// The open span of each thread and state.
@@ -101,64 +108,64 @@ impl Importer {
     #[inline]
     fn send(
         &mut self,
-        (time_ns, (tid, step)): (u64, (u32, Step)),
+        (time_ns, (tid, decoded)): (u64, (u32, Decoded)),
         sink: &mut Sink<'_>,
     ) -> Result<()> {
         sink.advance(time_ns);
         let name_of = |decoder: &Decoder, task| decoder.task_names.get(&task);
         let argument;
-        let kind = match step {
-            Step::Submit { task, priority } => Kind::TaskSubmit {
+        let kind = match decoded {
+            Decoded::Submit { task, priority } => Kind::TaskSubmit {
                 task,
-                name: name_of(&self.decoder, task).map(|it| &self.decoder.names[it]),
+                name: name_of(&self.decoder, task).map(|name| &self.decoder.names[name]),
                 priority,
             },
-            Step::Ready { task, priority } => Kind::TaskReady {
+            Decoded::Ready { task, priority } => Kind::TaskReady {
                 task: self.job_id(task),
                 priority,
             },
-            Step::Start { task, worker } => {
+            Decoded::Start { task, worker } => {
                 // A worker that slept until its data came does not record that it woke.
-                self.edge(tid, State::Sleep, false, sink)?;
+                self.toggle(tid, State::Sleep, false, sink)?;
                 if self.bodies.get(&task).is_some_and(|first| first != tid) {
-                    return self.edge(tid, State::ParallelTask, true, sink);
+                    return self.toggle(tid, State::ParallelTask, true, sink);
                 }
                 self.bodies.insert(task, tid);
                 let (name, task) = (name_of(&self.decoder, task), self.job_id(task));
-                let name = name.map(|it| &self.decoder.names[it]);
+                let name = name.map(|name| &self.decoder.names[name]);
                 Kind::TaskStart { task, name, worker }
             }
-            Step::End { task } => {
+            Decoded::End { task } => {
                 if self.spans.get(&(tid, State::ParallelTask)).is_some() {
-                    return self.edge(tid, State::ParallelTask, false, sink);
+                    return self.toggle(tid, State::ParallelTask, false, sink);
                 }
                 self.bodies.remove(&task);
                 Kind::TaskEnd {
                     task: self.job_id(task),
                 }
             }
-            Step::Done { task } => {
+            Decoded::Done { task } => {
                 self.decoder.task_names.remove(&task);
                 Kind::TaskDone { task }
             }
-            Step::Steal { thief, victim } => Kind::Steal {
+            Decoded::Steal { thief, victim } => Kind::Steal {
                 thief,
                 victim,
-                task: (self.decoder.stolen.remove(&(thief, time_ns))).map(|it| self.job_id(it)),
+                task: (self.decoder.stolen.remove(&(thief, time_ns))).map(|task| self.job_id(task)),
             },
-            Step::Edge { state, begins } => return self.edge(tid, state, begins, sink),
-            Step::Instant { name, value } => {
+            Decoded::Toggle { state, begins } => return self.toggle(tid, state, begins, sink),
+            Decoded::Instant { name, value } => {
                 argument = value.map(Arg::Signed);
                 Kind::Instant {
                     name: &self.decoder.names[name],
                     args: argument.as_slice(),
                 }
             }
-            Step::Counter { name, value } => Kind::Counter {
+            Decoded::Counter { name, value } => Kind::Counter {
                 name: &self.decoder.names[name],
                 value: Some(value),
             },
-            Step::Whole(kind) => kind,
+            Decoded::Whole(kind) => kind,
         };
         sink.event(tid, kind)
     }
@@ -175,14 +182,14 @@ impl Importer {
     }
 
     /// StarPU sets and clears states, and often repeats itself.
-    fn edge(&mut self, tid: u32, state: State, begins: bool, sink: &mut Sink<'_>) -> Result<()> {
+    fn toggle(&mut self, tid: u32, state: State, begins: bool, sink: &mut Sink<'_>) -> Result<()> {
         if !begins {
             if let Some(span) = self.spans.remove(&(tid, state)) {
                 sink.event(tid, Kind::SpanEnd { span })?;
             }
             let may_sleep = matches!(state, State::Fetch | State::Sleep);
             if may_sleep && self.drowsy.remove(&tid).is_some() && state == State::Fetch {
-                self.edge(tid, State::Sleep, true, sink)?;
+                self.toggle(tid, State::Sleep, true, sink)?;
             }
             return Ok(());
         }
@@ -201,7 +208,7 @@ impl Importer {
         if state == State::Deinit {
             // A worker that is told to stop does not record that it woke.
             for left in [State::Sleep, State::Progress] {
-                self.edge(tid, left, false, sink)?;
+                self.toggle(tid, left, false, sink)?;
             }
         }
         self.last_span += 1;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use super::super::{ReadError, input};
+use crate::ingest::error::{ReadError, is_damage};
 
 const X86_64: [u8; 4] = [0, 0, 0, 2];
 const I386: [u8; 4] = [0; 4];
@@ -18,7 +18,7 @@ const RECORD_HEADER_LEN: usize = 24;
 const BUFFER_LEN: usize = 128 << 10;
 
 /// The format has no mark, but always opens with the same two nested blocks.
-pub fn begins(head: &[u8]) -> bool {
+pub fn begins_fxt(head: &[u8]) -> bool {
     let has = |at, kind: u64| head.get(at..at + 8) == Some(&kind.to_le_bytes());
     match head.len() {
         ..36 => head.starts_with(&X86_64),
@@ -227,7 +227,7 @@ impl Records {
             match self.input.read(&mut self.buffer[self.end..]) {
                 Ok(0) => break,
                 Ok(read) => self.end += read,
-                Err(cause) if input::is_damage(&cause) => self.damage = Some(cause.to_string()),
+                Err(cause) if is_damage(&cause) => self.damage = Some(cause.to_string()),
                 Err(cause) => return Err(cause.into()),
             }
         }

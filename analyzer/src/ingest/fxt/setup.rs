@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use trace_analysis::model::limits::IMPLAUSIBLE_ID;
 use trace_format::Definition;
 use trace_format::definition::{Node, Run, Worker, subject};
 
-use super::super::Sink;
 use super::code;
 use super::records::{Machine, Record};
-use crate::model::limits::IMPLAUSIBLE_ID;
+use crate::ingest::sink::Sink;
 
 /// The classes of `STARPU_FXT_EVENTS` that hold tasks, data and scheduling.
 const NEEDED_CLASSES: u64 = 0xffc;

@@ -4,18 +4,18 @@
 //! nested one. Later records do, so [`Joiner::foresee`] runs a window ahead of [`Joiner::send`].
 
 use anyhow::Result;
+use trace_analysis::model::{Name, Recent};
 use trace_format::Kind;
 
-use super::super::Sink;
 use super::log::{Origin, Record, State};
 use super::sts::{Sts, name_in};
-use crate::model::{Name, Recent};
+use crate::ingest::sink::Sink;
 
 /// Charm++ brackets the switch to a user-level thread with this entry, and no true origin.
 const THREAD_SWITCH: &str = "dummy_thread_ep";
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum Decoded {
     Start {
         task: u64,
         name: Name,
@@ -72,7 +72,7 @@ impl Joiner {
         self.last_number
     }
 
-    pub fn foresee(&mut self, pe: u32, record: Record) -> Step {
+    pub fn foresee(&mut self, pe: u32, record: Record) -> Decoded {
         match record {
             Record::Begin {
                 entry,
@@ -81,15 +81,16 @@ impl Joiner {
                 object,
             } => {
                 let name = name_in(&mut self.sts.entries, &mut self.sts.names, "entry", entry);
-                let origin = origin
-                    .filter(|it| it.0 < self.sts.pes && &self.sts.names[name] != THREAD_SWITCH);
+                let origin = origin.filter(|&(pe, ..)| {
+                    pe < self.sts.pes && &self.sts.names[name] != THREAD_SWITCH
+                });
                 let key = origin.map(|origin| (pe, origin, entry, object));
                 let earlier = key.and_then(|key| self.tasks.get(&key));
                 if let Some(task) = earlier.filter(|task| self.unended.get(task).is_some()) {
                     self.running[pe as usize] = Some(task);
                     let resumes = self.resumes.get(&task).unwrap_or(0);
                     self.resumes.insert(task, resumes.saturating_add(1));
-                    return Step::Resume(task);
+                    return Decoded::Resume(task);
                 }
                 let task = self.number();
                 self.running[pe as usize] = Some(task);
@@ -100,13 +101,13 @@ impl Joiner {
                         self.expect(task, origin, pe, bytes);
                     }
                 }
-                Step::Start { task, name, origin }
+                Decoded::Start { task, name, origin }
             }
             Record::End => {
                 let running = self.running[pe as usize].take();
-                Step::Stop(running.unwrap_or_else(|| self.number()))
+                Decoded::Stop(running.unwrap_or_else(|| self.number()))
             }
-            _ => Step::Plain(record),
+            _ => Decoded::Plain(record),
         }
     }
 
@@ -116,10 +117,10 @@ impl Joiner {
         self.deliveries.insert(task, Delivery { pe, bytes, next });
     }
 
-    pub fn send(&mut self, pe: u32, step: Step, sink: &mut Sink<'_>) -> Result<()> {
+    pub fn send(&mut self, pe: u32, decoded: Decoded, sink: &mut Sink<'_>) -> Result<()> {
         let (tid, worker, sts) = (pe + 1, Some(pe), &mut self.sts);
-        let kind = match step {
-            Step::Start { task, name, origin } => {
+        let kind = match decoded {
+            Decoded::Start { task, name, origin } => {
                 // The creation was too long ago, or later by the sender's clock, or not logged.
                 if let Some((delivery, origin)) = self.deliveries.remove(&task).zip(origin) {
                     self.first_deliveries.remove(&origin);
@@ -131,8 +132,8 @@ impl Joiner {
                 let name = Some(&self.sts.names[name]);
                 Kind::TaskStart { task, name, worker }
             }
-            Step::Resume(task) => Kind::TaskResume { task, worker },
-            Step::Stop(task) => match self.resumes.remove(&task) {
+            Decoded::Resume(task) => Kind::TaskResume { task, worker },
+            Decoded::Stop(task) => match self.resumes.remove(&task) {
                 Some(resumes) => {
                     if resumes > 1 {
                         self.resumes.insert(task, resumes - 1);
@@ -144,28 +145,30 @@ impl Joiner {
                     Kind::TaskEnd { task }
                 }
             },
-            Step::Plain(Record::Creation(origin)) => return self.create(origin, sink),
-            Step::Plain(Record::Edge(state, begins)) => return self.edge(pe, state, begins, sink),
-            Step::Plain(Record::Bracket(state)) => {
+            Decoded::Plain(Record::Creation(origin)) => return self.create(origin, sink),
+            Decoded::Plain(Record::Edge(state, begins)) => {
+                return self.edge(pe, state, begins, sink);
+            }
+            Decoded::Plain(Record::Bracket(state)) => {
                 let begins = self.spans.get(&(pe, state)).is_none();
                 return self.edge(pe, state, begins, sink);
             }
-            Step::Plain(Record::UserEvent(id)) => {
+            Decoded::Plain(Record::UserEvent(id)) => {
                 let name = name_in(&mut sts.events, &mut sts.names, "event", id);
                 let name = &sts.names[name];
                 Kind::Instant { name, args: &[] }
             }
-            Step::Plain(Record::Statistic(id, value)) => {
+            Decoded::Plain(Record::Statistic(id, value)) => {
                 let name = name_in(&mut sts.statistics, &mut sts.names, "statistic", id);
                 let (name, value) = (&sts.names[name], Some(value));
                 Kind::Counter { name, value }
             }
-            Step::Plain(Record::Counter(name, value)) => {
+            Decoded::Plain(Record::Counter(name, value)) => {
                 let value = Some(value);
                 Kind::Counter { name, value }
             }
-            Step::Plain(Record::Mark(name)) => Kind::Instant { name, args: &[] },
-            Step::Plain(_) => return Ok(()),
+            Decoded::Plain(Record::Mark(name)) => Kind::Instant { name, args: &[] },
+            Decoded::Plain(_) => return Ok(()),
         };
         sink.event(tid, kind)
     }

@@ -7,7 +7,7 @@ const LONGEST_LINE: u64 = 1 << 20;
 
 const USUAL_LINE: usize = 4 << 10;
 
-pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub struct Lines {
     input: BufReader<Box<dyn Read>>,

@@ -5,10 +5,14 @@ use std::io::Read;
 
 use foldhash::quality::FixedState;
 
-use super::super::{ReadError, input};
-use super::lines::Lines;
+use super::lines::{Lines, trim};
+use crate::ingest::error::{ReadError, is_damage};
 
-pub const HEADER: &[u8] = b"PROJECTIONS-RECORD";
+const HEADER: &[u8] = b"PROJECTIONS-RECORD";
+
+pub fn begins_log(head: &[u8]) -> bool {
+    trim(head).starts_with(HEADER)
+}
 
 /// The most fields that a record is known by: a begin with six indices.
 const FIELDS: usize = 14;
@@ -78,7 +82,7 @@ impl Log {
                 Ok(Some(line)) => line,
                 Ok(None) if self.is_finished => break,
                 Ok(None) => return Ok(self.stop("it is cut short".into())),
-                Err(cause) if input::is_damage(&cause) => return Ok(self.stop(cause.to_string())),
+                Err(cause) if is_damage(&cause) => return Ok(self.stop(cause.to_string())),
                 Err(cause) => return Err(ReadError::refused(format!("{}: {cause}", self.name))),
             };
             let (mut fields, mut count) = ([0; FIELDS + 1], 0);
@@ -108,8 +112,8 @@ impl Log {
 /// Statistics are written as reals, and rounded here.
 fn number(word: &[u8]) -> Option<i64> {
     let text = str::from_utf8(word).ok()?;
-    let real = || text.parse().ok().filter(|it: &f64| it.is_finite());
-    (text.parse().ok()).or_else(|| real().map(|it| it.round() as i64))
+    let real = || text.parse().ok().filter(|real: &f64| real.is_finite());
+    (text.parse().ok()).or_else(|| real().map(|real| real.round() as i64))
 }
 
 /// `None` for a code that the vocabulary has nothing for.
@@ -126,7 +130,7 @@ fn parse(fields: &[i64]) -> Result<Option<(u64, Record)>, ()> {
             // then any PAPI counters, which leave a split method as two tasks.
             let mut hasher = FixedState::default().build_hasher();
             let index = &rest[..rest.len().saturating_sub(1).min(4)];
-            index.iter().for_each(|&it| hasher.write_i64(it));
+            index.iter().for_each(|&part| hasher.write_i64(part));
             let begin = Record::Begin {
                 entry,
                 origin: origin(pe, event),

@@ -12,29 +12,26 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+use trace_analysis::model::limits::PROJECTIONS_WINDOW;
 use trace_format::Definition;
 use trace_format::definition::{Run, Worker, subject};
 
+pub use log::begins_log;
+pub use sts::begins_sts;
+
+use super::error::ReadError;
+use super::input::{Format, Input};
 use super::reorder::Reorder;
-use super::{Format, Input, ReadError, Sink};
-use crate::model::limits::PROJECTIONS_WINDOW;
+use super::sink::Sink;
 use join::Joiner;
 use log::Log;
 use sts::Sts;
 
-pub fn format_of(head: &[u8]) -> Option<Format> {
-    match lines::trim(head) {
-        head if head.starts_with(b"PROJECTIONS_ID") => Some(Format::Projections),
-        head if head.starts_with(log::HEADER) => Some(Format::ProjectionsLog),
-        _ => None,
-    }
-}
-
 /// The `.sts` file, if `path` is a folder with one.
 pub fn run_in(path: &Path) -> Result<Option<PathBuf>, ReadError> {
     let paths = path.read_dir().into_iter().flatten().flatten();
-    let mut runs = (paths.map(|it| it.path())).filter(|it| {
-        let name = it.file_name().unwrap_or_default().to_string_lossy();
+    let mut runs = (paths.map(|entry| entry.path())).filter(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         // The summary mode of Charm++ has an .sts file of its own, and no logs.
         name.trim_end_matches(".gz").ends_with(".sts") && !name.ends_with(".sum.sts")
     });
@@ -66,19 +63,19 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
         && let Some(record) = records[index]
     {
         let (pe, log) = &mut logs[index];
-        let step = joiner.foresee(*pe, record);
-        if let Some((time_ns, (pe, step))) = window.push(time_ns, (*pe, step)) {
+        let decoded = joiner.foresee(*pe, record);
+        if let Some((time_ns, (pe, decoded))) = window.push(time_ns, (*pe, decoded)) {
             sink.advance(time_ns);
-            joiner.send(pe, step, sink)?;
+            joiner.send(pe, decoded, sink)?;
         }
         if let Some((time_ns, record)) = log.next()? {
             heads.push(Reverse((time_ns, index)));
             records[index] = Some(record);
         }
     }
-    while let Some((time_ns, (pe, step))) = window.pop() {
+    while let Some((time_ns, (pe, decoded))) = window.pop() {
         sink.advance(time_ns);
-        joiner.send(pe, step, sink)?;
+        joiner.send(pe, decoded, sink)?;
     }
 
     for (_, log) in &logs {
@@ -86,21 +83,21 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
             (sink.recording).note_damage(format_args!("{}: {damage}", log.name));
         }
     }
-    define(&joiner.sts, start_ns, logs.iter().map(|it| it.0), sink);
+    define(&joiner.sts, start_ns, logs.iter().map(|&(pe, _)| pe), sink);
     Ok(())
 }
 
 /// A missing log leaves the run incomplete. With none at all, there is nothing to read.
 fn open_logs(sts: &Path, pes: u32, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)>, ReadError> {
-    let sts = match sts.extension().is_some_and(|it| it == "gz") {
+    let sts = match sts.extension().is_some_and(|extension| extension == "gz") {
         true => sts.with_extension(""),
         false => sts.into(),
     };
     let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
     let mut logs = Vec::new();
     for pe in 0..pes {
-        let paths = ["", ".gz"].map(|it| sts.with_extension(format!("{pe}.log{it}")));
-        let Some(path) = paths.iter().find(|it| it.is_file()) else {
+        let paths = ["", ".gz"].map(|suffix| sts.with_extension(format!("{pe}.log{suffix}")));
+        let Some(path) = paths.iter().find(|path| path.is_file()) else {
             let missing = format!("the log of PE {pe}, {}[.gz], is missing", name(&paths[0]));
             sink.recording.note_damage(missing);
             continue;

@@ -2,10 +2,15 @@
 
 use std::io::Read;
 
-use super::super::ReadError;
-use super::lines::Lines;
-use crate::model::limits::{Bounded, IMPLAUSIBLE_ID, TABLE_ROWS};
-use crate::model::{Filter, Name, Names};
+use trace_analysis::model::limits::{Bounded, IMPLAUSIBLE_ID, TABLE_ROWS};
+use trace_analysis::model::{Name, Names};
+
+use super::lines::{Lines, trim};
+use crate::ingest::error::ReadError;
+
+pub fn begins_sts(head: &[u8]) -> bool {
+    trim(head).starts_with(b"PROJECTIONS_ID")
+}
 
 pub struct Sts {
     pub version: String,
@@ -24,7 +29,7 @@ impl Sts {
             version: String::new(),
             pes: 0,
             host: String::new(),
-            names: Names::new(&Filter::default()),
+            names: Names::default(),
             entries: Bounded::new(TABLE_ROWS),
             events: Bounded::new(TABLE_ROWS),
             statistics: Bounded::new(TABLE_ROWS),

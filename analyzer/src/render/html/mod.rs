@@ -7,12 +7,13 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use trace_analysis::analyses::timeline::Track;
+use trace_analysis::analyses::traffic::Traffic;
+use trace_analysis::report::Report;
+use trace_analysis::text::labels::{self, Labels};
+use trace_analysis::text::units::shorten;
+use trace_analysis::text::{findings, notes};
 use trace_format::printable;
-
-use super::labels::{self, Labels};
-use super::units::shorten;
-use super::{findings, notes};
-use crate::analysis::report::{Report, Track, Traffic};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -65,14 +66,14 @@ pub fn page(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
 fn pack(track: &Track) -> PackedTrack<'_> {
     let mut previous_ns = 0;
-    let blocks = track.blocks.iter().flat_map(|it| {
-        let step_ns = it.at_ns - std::mem::replace(&mut previous_ns, it.at_ns);
+    let blocks = track.blocks.iter().flat_map(|block| {
+        let step_ns = block.at_ns - std::mem::replace(&mut previous_ns, block.at_ns);
         [
             step_ns,
-            it.length_ns,
-            it.label as u64,
-            it.count,
-            it.length_ns.saturating_sub(it.busy_ns),
+            block.length_ns,
+            block.label as u64,
+            block.count,
+            block.length_ns.saturating_sub(block.busy_ns),
         ]
     });
     PackedTrack {
@@ -97,26 +98,26 @@ fn summary(report: &Report) -> Value {
         trace
             .gaps
             .iter()
-            .map(move |it| [common(it.from_ns), common(it.until_ns)])
+            .map(move |gap| [common(gap.from_ns), common(gap.until_ns)])
     });
     let alike = report.latency.chunk_by(|a, b| a.metric == b.metric);
     let histograms = alike
-        .flat_map(|it| it.iter().take(MOST_HISTOGRAMS))
-        .map(|it| {
-            json!({"metric": labels::metric(it.metric), "name": name(&it.name, &it.state),
-               "count": it.statistics.count, "p50": it.statistics.p50_ns,
-               "p99": it.statistics.p99_ns, "bins": it.statistics.histogram})
+        .flat_map(|rows| rows.iter().take(MOST_HISTOGRAMS))
+        .map(|row| {
+            json!({"metric": labels::metric(row.metric), "name": name(&row.name, &row.state),
+               "count": row.statistics.count, "p50": row.statistics.p50_ns,
+               "p99": row.statistics.p99_ns, "bins": row.statistics.histogram})
         });
     let steals = report.steals.as_ref().map(|steals| {
         let cells = steals
             .matrix
             .iter()
-            .map(|it| (it.thief, it.victim, it.count, None));
+            .map(|steal| (steal.thief, steal.victim, steal.count, None));
         heat_map(cells.collect(), &workers)
     });
     let time = report.utilisation.as_ref();
-    let rows = time.iter().flat_map(|it| &it.workers).map(|it| {
-        let split = &it.split;
+    let rows = time.iter().flat_map(|time| &time.workers).map(|worker| {
+        let split = &worker.split;
         let share = |ns: Option<u128>| ns.map(|ns| split.share(ns));
         let unsplit_ns = split.idle_no_ready_ns.is_none().then_some(split.idle_ns);
         let parts = [
@@ -128,41 +129,41 @@ fn summary(report: &Report) -> Value {
             unsplit_ns,
             Some(split.unknown_ns).filter(|&ns| ns > 0),
         ];
-        (it.worker, parts.map(share))
+        (worker.worker, parts.map(share))
     });
     let worker_names = report
         .workers
         .iter()
-        .map(|it| (it.identity.id, workers.get(Some(it.identity.id))));
+        .map(|worker| (worker.identity.id, workers.get(Some(worker.identity.id))));
     let graph = report.critical_path.as_ref();
     json!({
-        "files": Vec::from_iter(quality.traces.iter().map(|it| printable(&it.path))),
+        "files": Vec::from_iter(quality.traces.iter().map(|trace| printable(&trace.path))),
         "events": notes::events(quality),
         "time_unit": quality.time_unit(),
-        "notes": Vec::from_iter(notes.map(|it| printable(it.trim_start_matches("! ")).into_owned())),
+        "notes": Vec::from_iter(notes.map(|note| printable(note.trim_start_matches("! ")).into_owned())),
         "findings": findings::statements(report),
         "absence": findings::absence(report),
         "tasks": report.tasks,
-        "elapsed": time.map(|it| it.elapsed_ns),
-        "share": time.map(|it| it.share),
-        "imbalance": time.and_then(|it| it.imbalance),
-        "span": graph.and_then(|it| it.span_ns),
-        "isSpanDoubtful": graph.is_some_and(|it| !it.missing.is_empty()),
-        "window": quality.filter.as_ref().map(|it| [it.from_ns, it.until_ns]),
+        "elapsed": time.map(|time| time.elapsed_ns),
+        "share": time.map(|time| time.share),
+        "imbalance": time.and_then(|time| time.imbalance),
+        "span": graph.and_then(|graph| graph.span_ns),
+        "isSpanDoubtful": graph.is_some_and(|graph| !graph.missing.is_empty()),
+        "window": quality.filter.as_ref().map(|filter| [filter.from_ns, filter.until_ns]),
         "workers": Vec::from_iter(worker_names),
         "splits": Vec::from_iter(rows),
         "periods": report.over_time,
         "labels": Vec::from_iter(timeline.labels.iter().map(|(text, state)| (name(text, state), state.is_some()))),
-        "arrows": Vec::from_iter(timeline.steals.iter().map(|it| (it.at_ns, it.victim, it.thief))),
-        "stealCount": report.steals.as_ref().map(|it| it.total),
+        "arrows": Vec::from_iter(timeline.steals.iter().map(|arrow| (arrow.at_ns, arrow.victim, arrow.thief))),
+        "stealCount": report.steals.as_ref().map(|steals| steals.total),
         "tooDeep": timeline.too_deep,
         "gaps": Vec::from_iter(gaps.take(MOST_CELLS)),
-        "gapCount": quality.traces.iter().map(|it| it.gap_count).sum::<u64>(),
+        "gapCount": quality.traces.iter().map(|trace| trace.gap_count).sum::<u64>(),
         "histograms": Vec::from_iter(histograms),
         "histogramCount": report.latency.len(),
         "steals": steals,
-        "copies": report.copies.as_ref().map(|it| traffic(it, &nodes)),
-        "messages": report.messages.as_ref().map(|it| traffic(it, &workers)),
+        "copies": report.copies.as_ref().map(|copies| traffic(copies, &nodes)),
+        "messages": report.messages.as_ref().map(|messages| traffic(messages, &workers)),
     })
 }
 
@@ -170,12 +171,12 @@ fn summary(report: &Report) -> Value {
 type Cell = (Option<u32>, Option<u32>, u64, Option<f64>);
 
 fn traffic(traffic: &Traffic, labels: &Labels) -> Value {
-    let cells = (traffic.matrix.iter()).map(|it| {
+    let cells = (traffic.matrix.iter()).map(|link| {
         (
-            it.src,
-            it.dst,
-            it.volume.count,
-            it.volume.bytes.exact().map(|it| it as f64),
+            link.src,
+            link.dst,
+            link.volume.count,
+            link.volume.bytes.exact().map(|bytes| bytes as f64),
         )
     });
     heat_map(cells.collect(), labels)

@@ -60,7 +60,7 @@ impl Top {
             shown
         })?;
         // The screen is gone, so what it came to stays behind.
-        Ok(analyzer::render::text::report(
+        Ok(trace_analysis::text::report(
             &analysis.report().0,
             &mut std::io::stdout().lock(),
         )?)

@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 
-use analyzer::analysis::report::{Latency, Metric, Report};
-use analyzer::render::labels::{self, Labels};
-use analyzer::render::notes;
-use analyzer::render::units::{duration, number, percent, shorten, size};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table};
+use trace_analysis::analyses::latency::{Latency, Metric};
+use trace_analysis::report::Report;
+use trace_analysis::text::labels::{self, Labels};
+use trace_analysis::text::notes;
+use trace_analysis::text::units::{duration, number, percent, shorten, size};
 use trace_format::printable;
 
 const BAR_WIDTH: usize = 20;

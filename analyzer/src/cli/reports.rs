@@ -1,0 +1,111 @@
+//! The commands that make a report, and print all or a part of it.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use trace_analysis::model::limits::BRIEF_GRAPH;
+use trace_analysis::report::diff::Diff;
+use trace_analysis::report::{Options, Report, Topic};
+use trace_analysis::text;
+use trace_analysis::text::units::{counted, percent};
+
+use super::args::{
+    DiffArgs, DocumentArgs, DocumentFormat, Input, ReadArgs, TableArgs, TableFormat,
+};
+use super::console::{
+    CANNOT_WRITE, MIXED_UNITS, adopt_time_unit, check_complete, progress, refuse_to_overwrite,
+    tell, tell_notes,
+};
+use crate::render::{csv, html, json};
+
+/// Has an exit status of its own, so that a script can tell a slower run from a broken one.
+#[derive(Debug, thiserror::Error)]
+#[error("{} regressed by more than {}", counted(*.0, "measure"), percent(*.1))]
+pub struct Regression(u64, f64);
+
+fn analyze(files: &[PathBuf], read: &ReadArgs, options: Options) -> Result<Report> {
+    let filter = read.filter()?;
+    let reading = read.hints.reading(progress(files));
+    let report = crate::analyze::analyze(files, &Options { filter, ..options }, &reading)?;
+    adopt_time_unit(&report.quality)?;
+    Ok(report)
+}
+
+pub fn report(args: &DocumentArgs, out: &mut impl Write) -> Result<()> {
+    let options = Options {
+        graph: Some(BRIEF_GRAPH),
+        ..Options::default()
+    };
+    let report = analyze(&args.input.files, &args.input.read, options)?;
+    match args.format {
+        DocumentFormat::Text => text::report(&report, out),
+        DocumentFormat::Json => json::report(&report, out),
+    }
+    .and_then(|()| out.flush())
+    .context(CANNOT_WRITE)?;
+    check_complete(&report.quality, args.input.read.strict)
+}
+
+pub fn table(topic: Topic, args: &TableArgs, options: Options, out: &mut impl Write) -> Result<()> {
+    let report = analyze(&args.input.files, &args.input.read, options)?;
+    match args.format {
+        TableFormat::Text => text::topic(&report, topic, out),
+        TableFormat::Json => json::topic(&report, topic, out),
+        TableFormat::Csv => csv::topic(&report, topic, out),
+    }
+    .and_then(|()| out.flush())
+    .context(CANNOT_WRITE)?;
+    if args.format == TableFormat::Csv {
+        tell_notes(&report.quality);
+        for reason in report.critical_path.iter().flat_map(|graph| &graph.missing) {
+            tell(&format!("Missing from the critical path: {reason}"));
+        }
+    }
+    check_complete(&report.quality, args.input.read.strict)
+}
+
+pub fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
+    let read = |path| analyze(std::slice::from_ref(path), &args.read, Options::default());
+    let (before, after) = (read(&args.before)?, read(&args.after)?);
+    ensure!(
+        before.quality.time_unit() == after.quality.time_unit(),
+        MIXED_UNITS
+    );
+    let diff = Diff::new(&before, &after, args.threshold);
+    let written = match args.format {
+        TableFormat::Text => text::diff(&diff, out),
+        TableFormat::Json => json::diff(&diff, out),
+        TableFormat::Csv => csv::diff(&diff, out),
+    }
+    .and_then(|()| out.flush());
+    for quality in [diff.before, diff.after] {
+        if args.format == TableFormat::Csv {
+            tell_notes(quality);
+        }
+        check_complete(quality, args.read.strict)?;
+    }
+    // The verdict comes first, so that `| head` cannot hide it.
+    match (args.threshold, diff.regressions()) {
+        (Some(_), None) => bail!("the traces have no measure in common for --threshold to judge"),
+        (Some(threshold), Some(count @ 1..)) => Err(Regression(count, threshold).into()),
+        _ => written.context(CANNOT_WRITE),
+    }
+}
+
+pub fn page(input: &Input, output: &Path) -> Result<()> {
+    refuse_to_overwrite(&input.files, output)?;
+    let options = Options {
+        graph: Some(BRIEF_GRAPH),
+        over_time: true,
+        timeline: true,
+        ..Options::default()
+    };
+    let report = analyze(&input.files, &input.read, options)?;
+    File::create(output)
+        .and_then(|mut file| html::page(&report, &mut file))
+        .with_context(|| format!("cannot write {}", output.display()))?;
+    tell(&format!("Wrote {}", output.display()));
+    check_complete(&report.quality, input.read.strict)
+}

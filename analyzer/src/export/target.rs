@@ -1,0 +1,102 @@
+//! The formats, and the readings that fill one.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use trace_analysis::model::Recording;
+use trace_analysis::pairing::{Filter, Interner, Pairer};
+use trace_format::Kind;
+
+use super::doubts::Doubts;
+use super::item::Writer;
+use super::items::Items;
+use super::output::Output;
+use super::{coreprof, dot, paje, parquet, perfetto, projections, rec};
+use crate::ingest::{self, Reading, Surveys};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Target {
+    /// A protobuf trace for Perfetto's UI
+    Perfetto,
+    /// A Paje trace, for ViTE and pj_dump
+    Paje,
+    /// A folder with an .sts file and logs, for Charm++'s Projections
+    Projections,
+    /// A coreprof.dat file
+    Coreprof,
+    /// A folder of Parquet tables, split by process
+    Parquet,
+    /// The task graph, for Graphviz
+    Dot,
+    /// StarPU's tasks.rec
+    Rec,
+}
+
+impl Target {
+    fn create(self, path: &Path) -> Result<Box<dyn Writer>> {
+        Ok(match self {
+            Self::Perfetto => Box::new(perfetto::Perfetto::create(path)?),
+            Self::Paje => Box::new(paje::Paje::create(path)?),
+            Self::Projections => Box::new(projections::Projections::create(path)?),
+            Self::Coreprof => Box::new(coreprof::Coreprof::create(path)?),
+            Self::Parquet => Box::new(parquet::Parquet::create(path)?),
+            Self::Dot => Box::new(dot::Dot::create(path)?),
+            Self::Rec => Box::new(rec::Rec::create(path)?),
+        })
+    }
+}
+
+pub struct Exported {
+    pub recordings: Vec<Recording>,
+    /// How many slices a timeline lacks, because they have no sure end.
+    pub undrawn: u64,
+}
+
+/// Nothing is created unless every trace can be read.
+pub fn export(
+    paths: &[PathBuf],
+    filter: &Filter,
+    reading: &Reading,
+    target: Target,
+    output: &Path,
+) -> Result<Exported> {
+    let Surveys { time_base, files } = Surveys::of(paths, filter, reading)?;
+    let cannot_write = || format!("cannot write {}", output.display());
+    let mut out = Output::new(target.create(output).with_context(cannot_write)?);
+    let mut recordings = Vec::new();
+    for (file, (path, survey)) in paths.iter().zip(files).enumerate() {
+        let (has_doubts, timed) = (survey.has_doubts, survey.timed.clone());
+        let selection = survey.into_selection(&time_base, file);
+        let doubts = match has_doubts {
+            true => Doubts::of(path, selection.clone(), reading)?,
+            false => Doubts::default(),
+        };
+        let mut items = Items::new(&mut out, &selection, doubts, timed, (&time_base, file));
+        let (mut interner, mut pairer, mut batch) =
+            (Interner::new(selection), Pairer::default(), Vec::new());
+        let mut recording = ingest::read(path, reading, |event, damaged_ns| {
+            interner.intern(event, damaged_ns, &mut items.out.stage.names, &mut batch);
+            pairer.pair(&mut batch, &mut items);
+            if let Kind::Instant { args, .. } = event.kind {
+                items.instant(args);
+            }
+            items.out.check().with_context(cannot_write)
+        })?;
+        interner.finish(&mut recording, &mut batch);
+        pairer.pair(&mut batch, &mut items);
+        pairer.add_excess_to(&mut recording.excess);
+        (items.finish(&mut recording.excess)).with_context(cannot_write)?;
+        recordings.push(recording);
+    }
+    if let Some(last) = recordings.last_mut() {
+        last.excess.add(out.stage.names.excess());
+    }
+    out.writer.finish(&out.stage).with_context(cannot_write)?;
+    let is_timeline = !matches!(target, Target::Parquet | Target::Dot | Target::Rec);
+    let undrawn = if is_timeline { out.undrawn } else { 0 };
+    Ok(Exported {
+        recordings,
+        undrawn,
+    })
+}

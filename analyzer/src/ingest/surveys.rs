@@ -1,0 +1,55 @@
+//! A first reading of the files, for what must be known before their events can be selected.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use trace_analysis::model::TimeBase;
+use trace_analysis::pairing::{Filter, Selection, Survey};
+
+use super::error::ReadError;
+use super::read::{Reading, read};
+
+pub struct Surveys {
+    pub time_base: TimeBase,
+    pub files: Vec<Survey>,
+}
+
+impl Surveys {
+    /// Refuses a filter that names a process, or only workers, that no file has.
+    pub fn of(paths: &[PathBuf], filter: &Filter, reading: &Reading) -> Result<Self> {
+        let progress = &reading.progress;
+        progress.inc_length(progress.length().unwrap_or(0));
+        let (mut files, mut clocks, mut pids) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for path in paths {
+            if (path.metadata()).is_ok_and(|file| !file.is_file() && !file.is_dir()) {
+                return Err(ReadError::not_repeatable().in_file(path));
+            }
+            let mut survey = Survey::new(filter);
+            let recording = read(path, reading, |event, _| {
+                survey.event(event);
+                Ok(())
+            })?;
+            survey.complete(&recording);
+            pids.extend(survey.pids(&recording));
+            clocks.push(recording.clock());
+            files.push(survey);
+        }
+        if let Some(pid) = filter.pids.iter().find(|pid| !pids.contains(pid)) {
+            bail!("no trace has a process {pid}. `analyzer report` lists the processes");
+        }
+        ensure!(
+            files.iter().any(|survey| survey.has_worker),
+            "no trace has such a worker. `analyzer workers` lists them"
+        );
+        let time_base = TimeBase::of(&clocks);
+        Ok(Self { time_base, files })
+    }
+
+    pub fn into_selections(self) -> Vec<Selection> {
+        let files = self.files.into_iter().enumerate();
+        files
+            .map(|(file, survey)| survey.into_selection(&self.time_base, file))
+            .collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Where the results came from, and how far they can be trusted. Every output states this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use trace_format::definition::{Probes, SwitchedOff, Window};
+
+use crate::model::limits::Excess;
+use crate::model::{FileClock, Gap, Owner, Sum, TimeBase, TimeUnit};
+use crate::pairing::{Filter, Reason};
+
+#[derive(Debug, Serialize)]
+pub struct Quality {
+    pub complete: bool,
+    pub events: Events,
+    pub not_observable: BTreeSet<BlindSpot>,
+    pub set_aside: BTreeMap<Reason, u64>,
+    pub over_limit: Excess,
+    pub filter: Option<Filter>,
+    pub time_base: TimeBase,
+    pub traces: Vec<Trace>,
+    #[serde(skip)]
+    pub clocks: Vec<FileClock>,
+    /// Who observed each subject. One that nobody observed has no entry.
+    #[serde(skip)]
+    pub observers: BTreeMap<&'static str, BTreeSet<Owner>>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Events {
+    pub recorded: u64,
+    #[serde(flatten, serialize_with = "Sum::as_lost")]
+    pub lost: Sum,
+}
+
+/// A subject that a runtime did not observe.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct BlindSpot {
+    pub subject: String,
+    pub reason: String,
+    /// These three are `None` when no runtime was traced at all.
+    pub host: Option<String>,
+    pub pid: Option<u32>,
+    pub runtime: Option<String>,
+}
+
+/// One file.
+#[derive(Debug, Serialize)]
+pub struct Trace {
+    pub path: String,
+    pub host: Option<String>,
+    pub cpus: Option<u32>,
+    pub kernel: Option<String>,
+    pub recorder: Option<String>,
+    pub time_unit: TimeUnit,
+    pub start_ns: Option<u64>,
+    pub duration_ns: Option<u64>,
+    pub end_reason: Option<String>,
+    /// `None` unless a flight recorder wrote it.
+    pub window: Option<Window>,
+    pub processes: Vec<Process>,
+    pub probes: Vec<Probes>,
+    /// These are in the order of time.
+    pub switched_off: Vec<SwitchedOff>,
+    pub lost_by_site: Vec<SiteLoss>,
+    pub gap_count: u64,
+    pub gaps: Vec<Gap>,
+    /// Whether a larger ring might have lost less.
+    #[serde(skip)]
+    pub has_overflow: bool,
+    pub damage_count: u64,
+    pub damage: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub launched: bool,
+    /// `None` if it had not ended when recording did.
+    pub exit: Option<Exit>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Exit {
+    pub time_ns: u64,
+    pub status: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SiteLoss {
+    pub site: Option<u32>,
+    pub purpose: Option<String>,
+    #[serde(flatten, serialize_with = "Sum::as_lost")]
+    pub lost: Sum,
+}

@@ -1,0 +1,80 @@
+//! The two clocks of a pool, and how much work it had.
+
+use std::hint::cold_path;
+
+use crate::model::grown_to;
+
+/// Demand is told apart up to this many tasks: more than a runtime has workers in one process.
+const MOST_DEMAND: usize = 4096;
+
+/// What a pool's two clocks show. Neither runs backwards, so readings are in the order of time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reading {
+    pub all_ns: u64,
+    pub ready_ns: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pool {
+    /// Whether an event has mentioned it.
+    pub is_known: bool,
+    pub timesheets: Vec<usize>,
+    pub submitted: usize,
+    pub ready: usize,
+    pub executing: usize,
+    /// When its first task or region began or was ready.
+    pub first_ns: Option<u64>,
+    /// When the latest began, ended or was ready.
+    pub last_ns: u64,
+    /// The clocks at `last_ns`.
+    pub reading: Reading,
+    /// For each number of tasks executing or ready, how long it held.
+    pub demand_ns: Vec<u64>,
+    /// A bit for each [`Use`](crate::model::Use) that was seen.
+    pub uses: u16,
+    pub has_gaps: bool,
+    /// The end of the latest gap, or 0.
+    pub blind_until_ns: u64,
+    /// How long the clocks ran between `last_ns` and that gap.
+    before_gap_ns: u64,
+}
+
+impl Pool {
+    /// How long the clocks have run since `last_ns`.
+    #[inline(always)]
+    fn elapsed_ns(&self, now_ns: u64) -> u64 {
+        self.before_gap_ns + now_ns.saturating_sub(self.last_ns.max(self.blind_until_ns))
+    }
+
+    #[inline(always)]
+    pub fn read(&self, now_ns: u64) -> Reading {
+        let elapsed_ns = self.first_ns.map_or(0, |_| self.elapsed_ns(now_ns));
+        Reading {
+            all_ns: self.reading.all_ns + elapsed_ns,
+            ready_ns: self.reading.ready_ns + if self.ready > 0 { elapsed_ns } else { 0 },
+        }
+    }
+
+    /// Extends the time in which it was at work. Its counts may change only after this.
+    #[inline(always)]
+    pub fn mark(&mut self, now_ns: u64) -> Reading {
+        let reading = self.read(now_ns);
+        let elapsed_ns = reading.all_ns - self.reading.all_ns;
+        if elapsed_ns > 0 {
+            let demand = (self.executing + self.ready).min(MOST_DEMAND);
+            *grown_to(&mut self.demand_ns, demand) += elapsed_ns;
+        } else if self.first_ns.is_none() {
+            cold_path();
+            self.first_ns = Some(now_ns);
+        }
+        (self.last_ns, self.before_gap_ns, self.reading) = (now_ns, 0, reading);
+        reading
+    }
+
+    /// Stops the clocks from now until `until_ns`.
+    pub fn interrupt(&mut self, now_ns: u64, until_ns: u64) {
+        self.before_gap_ns = self.elapsed_ns(now_ns);
+        self.blind_until_ns = self.blind_until_ns.max(until_ns).max(now_ns);
+        self.has_gaps = true;
+    }
+}

@@ -1,0 +1,34 @@
+//! What a trace says of itself, and the tables in which everything else keeps its state.
+//!
+//! An id in an event means something only within its *source*: one runtime in one process image.
+//! Sources and names are numbered as they appear, so that no event allocates. Definitions may come
+//! last in a file, so what an id stands for is known only at its end, from the [`Directory`].
+//!
+//! A trace is untrusted and may be endless, so every table has one of the [`limits`].
+
+mod bits;
+mod directory;
+mod lifetimes;
+pub mod limits;
+mod losses;
+mod names;
+mod recent;
+mod recording;
+mod scope;
+mod slots;
+mod sources;
+mod time_base;
+mod usage;
+
+pub use bits::Bits;
+pub use directory::{Directory, Member, Place, RawId};
+pub use lifetimes::{Life, Lives};
+pub use losses::{Gap, Losses, Sum};
+pub use names::{Name, Names};
+pub use recent::Recent;
+pub use recording::Recording;
+pub use scope::{Gaps, Scope, Thread};
+pub use slots::{Slots, grown_to};
+pub use sources::{Owner, SourceId};
+pub use time_base::{Alignment, FileClock, TimeBase, TimeUnit};
+pub use usage::Use;

@@ -1,0 +1,175 @@
+//! All that one file holds beside its events.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use trace_format::definition::{Coverage, End, Image, Run};
+use trace_format::{Definition, Definitions, Event, Kind};
+
+use super::limits::{self, Excess};
+use super::losses::Losses;
+use super::sources::Owner;
+use super::time_base::{FileClock, TimeUnit};
+
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub path: String,
+    pub run: Option<Run>,
+    pub end: Option<End>,
+    /// The number of events, other than losses and those that bound a lifetime.
+    pub recorded: u64,
+    pub losses: Losses,
+    /// The first [`limits::LISTED`] stretches.
+    pub damage: Vec<String>,
+    pub damage_count: u64,
+    pub time_unit: TimeUnit,
+    /// The limits that reading it exceeded.
+    pub excess: Excess,
+    definitions: Definitions,
+    /// The least and the greatest lead of the real-time clock over the monotonic one.
+    lead_ns: Option<(i128, i128)>,
+    first_ns: Option<u64>,
+    latest_ns: Option<u64>,
+}
+
+impl Recording {
+    pub fn new(path: &Path) -> Self {
+        Self {
+            path: path.display().to_string(),
+            run: None,
+            end: None,
+            recorded: 0,
+            losses: Losses::default(),
+            damage: Vec::new(),
+            damage_count: 0,
+            time_unit: TimeUnit::Ns,
+            excess: Excess::default(),
+            definitions: Definitions::default(),
+            lead_ns: None,
+            first_ns: None,
+            latest_ns: None,
+        }
+    }
+
+    pub fn define(&mut self, mut definition: Definition) {
+        cut_labels(&mut definition);
+        match definition {
+            Definition::Run(run) => self.run = Some(run),
+            Definition::Clock(clock) => {
+                let lead = i128::from(clock.realtime_ns) - i128::from(clock.monotonic_ns);
+                let (least, greatest) = self.lead_ns.unwrap_or((lead, lead));
+                self.lead_ns = Some((least.min(lead), greatest.max(lead)));
+            }
+            _ if self.definitions.count() < limits::DEFINITIONS.most
+                || self.definitions.has_key_of(&definition) =>
+            {
+                self.definitions.define(definition);
+            }
+            _ => self.excess.add((limits::DEFINITIONS, 1)),
+        }
+    }
+
+    #[inline]
+    pub fn count(&mut self, event: &Event<'_>) {
+        self.first_ns.get_or_insert(event.time_ns);
+        self.latest_ns = self.latest_ns.max(Some(event.time_ns));
+        match event.kind {
+            Kind::Loss { .. } => self.losses.add(event),
+            kind => self.recorded += u64::from(!kind.is_lifetime()),
+        }
+    }
+
+    pub fn note_damage(&mut self, description: impl Display) {
+        self.losses.damaged_ns = self.losses.damaged_ns.max(self.latest_ns);
+        self.damage_count += 1;
+        if self.damage.len() < limits::LISTED {
+            self.damage.push(description.to_string());
+        }
+    }
+
+    /// An event came too late to be sorted, and was moved to `now_ns`. That spoils what is open.
+    pub fn note_late(&mut self, now_ns: u64) {
+        self.excess.add((limits::REORDERING, 1));
+        self.losses.damaged_ns = Some(now_ns);
+    }
+
+    /// The definitions that hold, in the order of their keys.
+    pub fn definitions(&self) -> impl Iterator<Item = (Image, &Definition)> {
+        self.definitions.iter()
+    }
+
+    /// Forgets the processes that are not selected. Their workers and nodes stay, so that ids do
+    /// not change with the filter.
+    pub fn narrow(&mut self, is_selected: impl Fn(u32) -> bool) {
+        self.definitions.retain(|_, definition| {
+            matches!(definition, Definition::Worker(_) | Definition::Node(_))
+                || definition.pid().is_none_or(&is_selected)
+        });
+    }
+
+    /// The last moment that was recorded.
+    pub fn end_ns(&self) -> u64 {
+        let end_ns = self.end.as_ref().map(|end| end.time_ns);
+        end_ns.max(self.latest_ns).unwrap_or(0)
+    }
+
+    pub fn clock(&self) -> FileClock {
+        let run = self.run.as_ref();
+        let starts = run.map(|run| run.start_ns).into_iter().chain(self.first_ns);
+        FileClock {
+            boot: run.and_then(|run| match run.boot_id.is_empty() {
+                true => self.host(),
+                false => Some(run.boot_id.clone()),
+            }),
+            start_ns: starts.min().unwrap_or(0),
+            lead_ns: self.lead_ns,
+        }
+    }
+
+    /// `None` if the format does not say.
+    pub fn host(&self) -> Option<String> {
+        let host = self.run.as_ref().map(|run| run.host.clone());
+        host.filter(|host| !host.is_empty())
+    }
+
+    /// `None` if `owner` observed `subject`.
+    pub fn why_unobserved(&self, owner: &Owner, subject: &str) -> Option<String> {
+        match self.coverage(owner, subject) {
+            Some(coverage) => coverage.not_observable.clone(),
+            None => Some("the trace lists no probe for this".into()),
+        }
+    }
+
+    pub fn coverage(&self, owner: &Owner, subject: &str) -> Option<&Coverage> {
+        let wanted = Definition::Coverage(Coverage {
+            pid: owner.pid,
+            runtime: owner.runtime.clone(),
+            subject: subject.into(),
+            not_observable: None,
+        });
+        match self.definitions.get(&wanted, owner.image) {
+            Some(Definition::Coverage(coverage)) => Some(coverage),
+            _ => None,
+        }
+    }
+
+    pub fn add_excess_to(&self, excess: &mut Excess) {
+        for (&name, &count) in &self.excess.0 {
+            *excess.0.entry(name).or_default() += count;
+        }
+        excess.add(self.losses.by_site.excess());
+    }
+}
+
+fn cut_labels(definition: &mut Definition) {
+    let (name, kind) = match definition {
+        Definition::Run(run) => (&mut run.host, None),
+        Definition::Worker(worker) => (&mut worker.name, worker.kind.as_mut()),
+        Definition::Node(node) => (&mut node.name, node.kind.as_mut()),
+        _ => return,
+    };
+    for label in kind.into_iter().chain([name]) {
+        label.truncate(label.floor_char_boundary(limits::LABEL_BYTES));
+        label.shrink_to_fit();
+    }
+}

@@ -1,0 +1,98 @@
+//! Puts the clocks of several files on one scale, which starts with the earliest recording.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// What the numbers that are called nanoseconds count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeUnit {
+    #[default]
+    Ns,
+    /// They count a clock whose rate is not known.
+    Ticks,
+}
+
+/// What a file says of its clock.
+#[derive(Clone, Debug)]
+pub struct FileClock {
+    /// Equal for files that share a monotonic clock.
+    pub boot: Option<String>,
+    pub start_ns: u64,
+    /// The least and the greatest lead of the real-time clock over the monotonic one.
+    pub lead_ns: Option<(i128, i128)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Alignment {
+    #[default]
+    SameClock,
+    RealTime,
+    /// For want of anything better, the recordings are taken to have begun together.
+    Starts,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TimeBase {
+    pub alignment: Alignment,
+    /// How far drift may have moved two files apart. No trace shows how well the hosts' real-time
+    /// clocks agreed, so that comes on top.
+    pub uncertainty_ns: Option<u128>,
+    /// For each file, the reading of its own clock at time 0.
+    pub origins_ns: Vec<i128>,
+}
+
+impl TimeBase {
+    pub fn of(files: &[FileClock]) -> Self {
+        // A file that does not name its boot has a clock of its own.
+        let boot = |index: usize| files[index].boot.as_deref().ok_or(index);
+        let mut boots = BTreeMap::<_, (u64, Option<(i128, i128)>)>::new();
+        for (index, file) in files.iter().enumerate() {
+            let (start_ns, lead) = boots.entry(boot(index)).or_insert((u64::MAX, None));
+            *start_ns = file.start_ns.min(*start_ns);
+            *lead = (lead.iter().copied().chain(file.lead_ns))
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        }
+        let drifts = boots
+            .values()
+            .map(|(_, lead)| lead.map(|(a, b)| a.abs_diff(b)));
+        let (alignment, uncertainty_ns) = match drifts.collect::<Option<Vec<_>>>() {
+            _ if boots.len() <= 1 => (Alignment::SameClock, Some(0)),
+            Some(mut drifts) => {
+                drifts.sort_unstable();
+                let worst_pair: u128 = drifts.iter().rev().take(2).sum();
+                (Alignment::RealTime, Some(worst_pair.div_ceil(2)))
+            }
+            None => (Alignment::Starts, None),
+        };
+        let shift = |index| match (alignment, boots[&boot(index)]) {
+            (Alignment::RealTime, (_, Some((least, greatest)))) => least.midpoint(greatest),
+            (_, (start_ns, _)) => -i128::from(start_ns),
+        };
+        let starts = (0..files.len()).map(|index| i128::from(files[index].start_ns) + shift(index));
+        let origin = starts.min().unwrap_or(0);
+        Self {
+            alignment,
+            uncertainty_ns,
+            origins_ns: (0..files.len())
+                .map(|index| origin - shift(index))
+                .collect(),
+        }
+    }
+
+    /// A moment of a file's own clock, on the common scale.
+    pub fn common(&self, file: usize, time_ns: u64) -> u64 {
+        saturate(i128::from(time_ns) - self.origins_ns[file])
+    }
+
+    /// The reverse of [`Self::common`].
+    pub fn local(&self, file: usize, at_ns: u64) -> u64 {
+        saturate(i128::from(at_ns) + self.origins_ns[file])
+    }
+}
+
+fn saturate(ns: i128) -> u64 {
+    ns.clamp(0, u64::MAX.into()) as u64
+}

@@ -1,0 +1,55 @@
+//! What a worker can be doing.
+
+/// What a worker is used for: that of its innermost task or state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Use {
+    Executing,
+    /// It executes a task that the filter leaves out.
+    ExecutingOther,
+    Region,
+    Fetching,
+    Overhead,
+    /// It polls, which is overhead only if there is something else to do.
+    Progress,
+    Idle,
+    /// Its task waits for others.
+    Waiting,
+    /// It is in something whose end may have been lost.
+    Unknown,
+    Nothing,
+}
+
+impl Use {
+    pub const COUNT: usize = Self::Nothing as usize + 1;
+
+    /// `None` for a span that says nothing of how its worker is used, such as a function's.
+    pub fn of_state(state: &str) -> Option<Self> {
+        Some(match state {
+            "region" => Self::Region,
+            "fetch" | "write_back" => Self::Fetching,
+            "callback" | "allocate" | "reclaim" | "pack" | "unpack" | "init" | "deinit" => {
+                Self::Overhead
+            }
+            "progress" => Self::Progress,
+            "idle" => Self::Idle,
+            "wait" => Self::Waiting,
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    pub fn bit(self) -> u16 {
+        1 << self as u16
+    }
+
+    #[inline]
+    pub fn is_task(self) -> bool {
+        matches!(self, Self::Executing | Self::ExecutingOther)
+    }
+
+    /// Whether it is the application's, and so shows that the run is under way.
+    #[inline]
+    pub fn is_work(self) -> bool {
+        self.is_task() || self == Self::Region
+    }
+}

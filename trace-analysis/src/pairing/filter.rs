@@ -1,0 +1,154 @@
+//! The part of a run that a command looks at.
+//!
+//! Each event is judged alone, by its own time, process and worker, and by the name of its task or
+//! span. An interval or a transfer is then selected exactly when the event that begins it is.
+
+use std::ops::RangeInclusive;
+
+use serde::Serialize;
+use wildmatch::WildMatch;
+
+use super::interned::{Action, Edge};
+use super::interval::{Cargo, IntervalId, IntervalKind};
+use crate::model::{Bits, Directory, Name, Names, Place, RawId, SourceId, grown_to};
+
+/// An empty list selects everything.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Filter {
+    /// Both are on the common time base.
+    pub from_ns: Option<u64>,
+    pub until_ns: Option<u64>,
+    /// These are the runtimes' own numbers.
+    pub workers: Vec<RangeInclusive<u32>>,
+    pub pids: Vec<u32>,
+    /// These are patterns with `*` and `?`.
+    pub names: Vec<String>,
+}
+
+impl Filter {
+    pub fn is_active(&self) -> bool {
+        self.has_window() || self.picks_tasks() || !self.pids.is_empty()
+    }
+
+    pub fn has_window(&self) -> bool {
+        self.from_ns.or(self.until_ns).is_some()
+    }
+
+    /// Whether it leaves out some of the tasks that ran side by side in a process.
+    #[inline]
+    pub fn picks_tasks(&self) -> bool {
+        !(self.workers.is_empty() && self.names.is_empty())
+    }
+
+    #[inline]
+    pub fn has_process(&self, pid: u32) -> bool {
+        self.pids.is_empty() || self.pids.contains(&pid)
+    }
+
+    pub fn has_worker(&self, id: RawId) -> bool {
+        let is_listed = |id| self.workers.iter().any(|range| range.contains(&id));
+        self.workers.is_empty() || id.is_some_and(is_listed)
+    }
+
+    fn has_name(&self, name: &str) -> bool {
+        // A name such as `operator*` also matches itself.
+        let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
+        self.names.is_empty() || self.names.iter().any(matches)
+    }
+}
+
+/// Remembers which names pass the filter, since a pattern is slow to match.
+#[derive(Clone, Debug, Default)]
+pub(super) struct NameVerdicts(Vec<Option<bool>>);
+
+impl NameVerdicts {
+    pub fn of(&mut self, name: Name, names: &Names, filter: &Filter) -> bool {
+        *grown_to(&mut self.0, name.index()).get_or_insert_with(|| filter.has_name(&names[name]))
+    }
+}
+
+/// A filter in the terms of one file, which a [`Survey`](super::Survey) makes. The default selects
+/// everything.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub filter: Filter,
+    /// This is on the file's own clock.
+    pub window_ns: RangeInclusive<u64>,
+    pub directory: Directory,
+    /// The tasks and spans whose name the filter judges otherwise than it does `(unnamed)`.
+    pub(super) exceptions: Bits<(SourceId, IntervalKind)>,
+    pub(super) verdicts: NameVerdicts,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self {
+            filter: Filter::default(),
+            window_ns: 0..=u64::MAX,
+            directory: Directory::default(),
+            exceptions: Bits::default(),
+            verdicts: NameVerdicts::default(),
+        }
+    }
+}
+
+impl Selection {
+    /// Whether the worker and the name of an event of `source` pass the filter.
+    #[inline(never)]
+    pub(super) fn matches(
+        &mut self,
+        action: &Action,
+        source: SourceId,
+        tid: u32,
+        names: &Names,
+    ) -> bool {
+        (self.filter.workers.is_empty() || self.has_worker(action, source, tid))
+            && (self.filter.names.is_empty() || self.has_name(action, names))
+    }
+
+    fn has_worker(&self, action: &Action, source: SourceId, tid: u32) -> bool {
+        let named = match *action {
+            Action::Depart(transfer) if transfer.cargo != Cargo::Copy => {
+                return transfer.ends.iter().any(|&end| self.filter.has_worker(end));
+            }
+            // The graph has no worker, and its edges hold wherever their tasks ran.
+            Action::Edge(_, Edge::Tags { .. }) => return true,
+            Action::Start { worker, .. } | Action::Resume { worker, .. } => worker,
+            _ => None,
+        };
+        let worker = self.directory.worker(source, Place::new(named, tid));
+        self.filter.has_worker(worker.map(|(_, id)| id))
+    }
+
+    fn has_name(&mut self, action: &Action, names: &Names) -> bool {
+        let mut passes = |name| self.verdicts.of(name, names, &self.filter);
+        let id = match *action {
+            Action::Start {
+                name: Some(name), ..
+            }
+            | Action::Begin { name, .. }
+            | Action::Instant(_, name)
+            | Action::Counter(_, name, _) => return passes(name),
+            Action::Submit { task: id, .. }
+            | Action::Ready { task: id, .. }
+            | Action::Start { task: id, .. }
+            | Action::Resume { task: id, .. }
+            | Action::Suspend(id)
+            | Action::Done(id)
+            | Action::End(id)
+            | Action::Unwind(id)
+            | Action::Abandon(id) => Some(id),
+            Action::Edge(source, Edge::Tasks { after: task, .. } | Edge::Tag { task, .. }) => {
+                Some(IntervalId::task(source, task))
+            }
+            Action::Depart(moved) if matches!(moved.cargo, Cargo::Steal | Cargo::Migration) => {
+                moved.id.map(|task| IntervalId::task(moved.source, task))
+            }
+            // Copies, messages and tags have no name.
+            _ => return true,
+        };
+        let is_exception =
+            |id: IntervalId| self.exceptions.contains((id.source, id.kind), id.number);
+        passes(Name::UNNAMED) != id.is_some_and(is_exception)
+    }
+}

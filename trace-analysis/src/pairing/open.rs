@@ -1,0 +1,335 @@
+//! The intervals that have begun and not ended, and how they nest on each thread.
+//!
+//! Self time is how long an interval is the innermost on its thread. Fibers leave intervals in any
+//! order, so each thread's stack is a doubly linked list through the slab that holds them all.
+
+use std::cmp::Reverse;
+
+use slab::Slab;
+
+use super::consumer::Consumer;
+use super::interval::{Interval, IntervalId, Reason, Segment, SegmentEnd, Times};
+use crate::model::limits::{Bounded, Limit, OPEN_INTERVALS};
+use crate::model::{Gaps, Scope, Slots, Thread, Use};
+
+#[derive(Clone, Debug)]
+struct Open<N> {
+    interval: Interval,
+    note: N,
+    /// Its latest segment. While it is suspended, `start_ns` is when that began.
+    segment: Segment,
+    is_running: bool,
+    frame: Frame,
+    /// The sums of its finished segments.
+    times: Times,
+    doubt: Option<Reason>,
+}
+
+/// A running segment's position in its thread's stack, and its time so far.
+#[derive(Clone, Copy, Debug, Default)]
+struct Frame {
+    outer: Option<usize>,
+    inner: Option<usize>,
+    innermost_since_ns: u64,
+    self_ns: u64,
+    /// The time in the tasks and the waits inside it.
+    lent_ns: u64,
+}
+
+impl Frame {
+    #[inline(always)]
+    fn stop_being_innermost(&mut self, now_ns: u64) {
+        let elapsed_ns = now_ns.saturating_sub(self.innermost_since_ns);
+        self.self_ns = self.self_ns.saturating_add(elapsed_ns);
+    }
+}
+
+impl<N> Open<N> {
+    /// Whether the time since it last began, paused or resumed overlaps a gap. The losses of one
+    /// thread cannot hide anything of a task that is not on it.
+    #[inline(always)]
+    fn is_in_gap(&self, gaps: &Gaps) -> bool {
+        let Segment {
+            thread, start_ns, ..
+        } = self.segment;
+        match self.is_running {
+            true => gaps.overlap(Scope::Thread(thread), start_ns),
+            false => gaps.overlap(Scope::Process(thread.pid), start_ns),
+        }
+    }
+}
+
+/// Why a segment stops.
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Pause,
+    End,
+    /// It was left at an unknown time before now.
+    Abandon,
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenIntervals<N> {
+    pub gaps: Gaps,
+    keys: Bounded<IntervalId, usize>,
+    open: Slab<Open<N>>,
+    innermost: Slots<Thread, usize>,
+}
+
+impl<N> Default for OpenIntervals<N> {
+    fn default() -> Self {
+        Self {
+            gaps: Gaps::default(),
+            keys: Bounded::new(OPEN_INTERVALS),
+            open: Slab::new(),
+            innermost: Slots::default(),
+        }
+    }
+}
+
+impl<N: Default> OpenIntervals<N> {
+    #[inline(always)]
+    pub fn contains(&self, id: IntervalId) -> bool {
+        self.keys.get(&id).is_some()
+    }
+
+    /// Its id must not be open.
+    #[inline(always)]
+    pub fn begin(&mut self, interval: Interval, consumer: &mut impl Consumer<Note = N>) {
+        let Some(entry) = self.keys.entry(interval.id) else {
+            return consumer.end(&interval, &N::default(), Err(Reason::NoEnd));
+        };
+        let key = self.open.insert(Open {
+            interval,
+            note: N::default(),
+            segment: interval.first,
+            is_running: true,
+            frame: Frame::default(),
+            times: Times::default(),
+            doubt: None,
+        });
+        entry.set(key);
+        self.enter(key, consumer);
+    }
+
+    pub fn suspend(
+        &mut self,
+        task: IntervalId,
+        now_ns: u64,
+        consumer: &mut impl Consumer<Note = N>,
+    ) {
+        if let Some(&key) = self.keys.get(&task) {
+            self.expect_running(key, true);
+            self.stop(key, now_ns, Stop::Pause, consumer);
+        }
+    }
+
+    pub fn resume(
+        &mut self,
+        task: IntervalId,
+        segment: Segment,
+        consumer: &mut impl Consumer<Note = N>,
+    ) {
+        if let Some(&key) = self.keys.get(&task) {
+            self.expect_running(key, false);
+            self.stop(key, segment.start_ns, Stop::Pause, consumer);
+            let open = &mut self.open[key];
+            (open.segment, open.is_running, open.frame) = (segment, true, Frame::default());
+            self.enter(key, consumer);
+        }
+    }
+
+    fn expect_running(&mut self, key: usize, is_running: bool) {
+        if self.open[key].is_running != is_running {
+            self.open[key].doubt.get_or_insert(Reason::OutOfOrder);
+        }
+    }
+
+    /// Returns whether it was open.
+    #[inline(always)]
+    pub fn end(
+        &mut self,
+        id: IntervalId,
+        now_ns: u64,
+        consumer: &mut impl Consumer<Note = N>,
+    ) -> bool {
+        let Some(key) = self.keys.remove(&id) else {
+            return false;
+        };
+        self.stop(key, now_ns, Stop::End, consumer);
+        let open = &self.open[key];
+        consumer.end(
+            &open.interval,
+            &open.note,
+            open.doubt.map_or(Ok(open.times), Err),
+        );
+        self.open.remove(key);
+        true
+    }
+
+    /// Ends an interval that was left at an unknown time. Returns whether it was open.
+    #[cold]
+    pub fn abandon(
+        &mut self,
+        id: IntervalId,
+        now_ns: u64,
+        reason: Reason,
+        consumer: &mut impl Consumer<Note = N>,
+    ) -> bool {
+        let key = self.keys.get(&id).copied();
+        key.inspect(|&key| self.give_up(key, now_ns, Stop::Abandon, reason, consumer))
+            .is_some()
+    }
+
+    /// What was open in `scope` has kept its worker busy until now, but has no duration.
+    #[cold]
+    pub fn end_scope(&mut self, scope: Scope, now_ns: u64, consumer: &mut impl Consumer<Note = N>) {
+        if let Scope::Thread(thread) = scope {
+            while let Some(&key) = self.innermost.get(&thread) {
+                self.give_up(key, now_ns, Stop::End, Reason::NoEnd, consumer);
+            }
+            return;
+        }
+        let within = (self.open.iter()).filter(|(_, open)| scope.contains(open.segment.thread));
+        let mut latest_first = Vec::from_iter(
+            within.map(|(key, open)| (Reverse((open.segment.start_ns, open.interval.id)), key)),
+        );
+        latest_first.sort_unstable();
+        for (_, key) in latest_first {
+            self.give_up(key, now_ns, Stop::End, Reason::NoEnd, consumer);
+        }
+    }
+
+    fn give_up(
+        &mut self,
+        key: usize,
+        now_ns: u64,
+        stop: Stop,
+        reason: Reason,
+        consumer: &mut impl Consumer<Note = N>,
+    ) {
+        self.stop(key, now_ns, stop, consumer);
+        let open = self.open.remove(key);
+        self.keys.remove(&open.interval.id);
+        consumer.end(&open.interval, &open.note, Err(reason));
+    }
+
+    /// Pushes its segment on its thread's stack.
+    #[inline(always)]
+    fn enter(&mut self, key: usize, consumer: &mut impl Consumer<Note = N>) {
+        let Segment {
+            thread, start_ns, ..
+        } = self.open[key].segment;
+        let outer_key = self.innermost.get(&thread).copied();
+        // Thread 0 is no single thread, so nothing nests on it.
+        if thread.tid != 0 {
+            self.innermost.entry(thread).set(key);
+        }
+        let (open, outer_note) = match outer_key.and_then(|outer| self.open.get2_mut(key, outer)) {
+            Some((open, outer)) => {
+                outer.frame.stop_being_innermost(start_ns);
+                outer.frame.inner = Some(key);
+                (open, Some(&outer.note))
+            }
+            None => (&mut self.open[key], None),
+        };
+        (open.frame.outer, open.frame.innermost_since_ns) = (outer_key, start_ns);
+        consumer.enter(&open.interval, &open.segment, &mut open.note, outer_note);
+    }
+
+    /// Ends the time since it last began, paused or resumed.
+    #[inline(always)]
+    fn stop(
+        &mut self,
+        key: usize,
+        now_ns: u64,
+        stop: Stop,
+        consumer: &mut impl Consumer<Note = N>,
+    ) {
+        let open = &mut self.open[key];
+        let is_in_gap = open.is_in_gap(&self.gaps);
+        if is_in_gap {
+            open.doubt = Some(Reason::InGap);
+        } else if now_ns < open.segment.start_ns {
+            open.doubt.get_or_insert(Reason::OutOfOrder);
+        }
+        if open.is_running {
+            let end = SegmentEnd {
+                time_ns: now_ns,
+                is_sound: !is_in_gap && stop != Stop::Abandon,
+                is_final: stop != Stop::Pause,
+            };
+            consumer.leave(&open.interval, &open.segment, &open.note, end);
+            self.leave(key, now_ns, stop);
+        }
+        let open = &mut self.open[key];
+        (open.is_running, open.segment.start_ns) = (false, now_ns);
+    }
+
+    /// Takes its segment off its thread's stack, and adds up its times.
+    #[inline(always)]
+    fn leave(&mut self, key: usize, now_ns: u64, stop: Stop) {
+        let Open {
+            interval,
+            segment,
+            frame,
+            times,
+            ..
+        } = &mut self.open[key];
+        if frame.inner.is_none() {
+            frame.stop_being_innermost(now_ns);
+        }
+        let (frame, thread) = (*frame, segment.thread);
+        let running_ns = now_ns.saturating_sub(segment.start_ns);
+        times.running_ns = times.running_ns.saturating_add(running_ns);
+        times.self_ns = times.self_ns.saturating_add(frame.self_ns.min(running_ns));
+        times.work_ns = (times.work_ns).saturating_add(running_ns.saturating_sub(frame.lent_ns));
+        let borrows = matches!(interval.usage, Some(Use::Executing | Use::Waiting));
+
+        if let Some(outer) = frame.outer {
+            let outer = &mut self.open[outer].frame;
+            let (kept_ns, lent_ns) = match stop {
+                // Nobody knows when it was left, so its time stays with the one around it.
+                Stop::Abandon => (frame.self_ns, frame.lent_ns),
+                _ => (0, if borrows { running_ns } else { frame.lent_ns }),
+            };
+            outer.self_ns = outer.self_ns.saturating_add(kept_ns);
+            outer.lent_ns = outer.lent_ns.saturating_add(lent_ns);
+            outer.inner = frame.inner;
+        }
+        match (frame.inner, frame.outer) {
+            (Some(inner), _) => self.open[inner].frame.outer = frame.outer,
+            (None, Some(outer)) => {
+                self.open[outer].frame.innermost_since_ns = now_ns;
+                self.innermost.entry(thread).set(outer);
+            }
+            (None, None) => _ = self.innermost.remove(&thread),
+        }
+    }
+
+    /// Each interval that is in no doubt so far, with how long it has run by `now_ns`.
+    pub fn under_way(&mut self, now_ns: u64) -> impl Iterator<Item = (&Interval, u64, &mut N)> {
+        let all = self.open.iter_mut().map(|(_, open)| open);
+        let sound = all.filter(|open| open.doubt.is_none() && !open.is_in_gap(&self.gaps));
+        sound.map(move |open| {
+            let since_ns = if open.is_running {
+                open.segment.start_ns
+            } else {
+                now_ns
+            };
+            let running_ns = open
+                .times
+                .running_ns
+                .saturating_add(now_ns.saturating_sub(since_ns));
+            (&open.interval, running_ns, &mut open.note)
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn excess(&self) -> (Limit, u64) {
+        self.keys.excess()
+    }
+}

@@ -1,0 +1,119 @@
+//! The report. Its types are the JSON output, so a key that is added to one can never be removed.
+//!
+//! `None` means not observable or, for the id of a worker or a node, unknown. A share lies between
+//! 0 and 1.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::analyses::copies::CopyLink;
+use crate::analyses::counters::Counter;
+use crate::analyses::graph::CriticalPath;
+use crate::analyses::instants::Instant;
+use crate::analyses::latency::Latency;
+use crate::analyses::members::{Node, Worker};
+use crate::analyses::provenance::Quality;
+use crate::analyses::tasks::{Stolen, TaskCount};
+use crate::analyses::timeline::Timeline;
+use crate::analyses::traffic::{Migrations, Steals, Traffic};
+use crate::analyses::tree::Branch;
+use crate::analyses::workers::{Period, Utilisation};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub quality: Quality,
+    /// `None` when the trace, or the part that was selected, does not allow a judgement.
+    pub findings: Option<Vec<Finding>>,
+    pub overhead: Option<Overhead>,
+    pub short_tasks: Vec<ShortTasks>,
+    pub tasks: Option<u64>,
+    pub workers: Vec<Worker>,
+    pub nodes: Vec<Node>,
+    pub task_counts: Option<Vec<TaskCount>>,
+    pub latency: Vec<Latency>,
+    pub instants: Vec<Instant>,
+    pub counters: Vec<Counter>,
+    pub steals: Option<Steals>,
+    pub migrations: Option<Migrations>,
+    pub copies: Option<Traffic>,
+    pub messages: Option<Traffic>,
+    pub stolen: Option<Vec<Stolen>>,
+    pub copy_links: Option<Vec<CopyLink>>,
+    pub utilisation: Option<Utilisation>,
+    pub critical_path: Option<CriticalPath>,
+    /// These three are empty unless they were asked for.
+    #[serde(skip)]
+    pub over_time: Vec<Period>,
+    #[serde(skip)]
+    pub tree: Vec<Branch>,
+    #[serde(skip)]
+    pub timeline: Timeline,
+}
+
+impl Report {
+    /// The CPUs of all hosts.
+    pub(super) fn cpus(&self) -> Option<usize> {
+        let traces = self.quality.traces.iter();
+        let hosts = traces.map(|trace| Some((&trace.host, trace.cpus? as usize)));
+        Some(hosts.collect::<Option<BTreeMap<_, _>>>()?.values().sum())
+    }
+}
+
+/// A reason for which the run was slow, with its evidence.
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Finding {
+    DataBouncing {
+        nodes: [u32; 2],
+        /// These went from the first node to the second, and back.
+        copies: [u64; 2],
+        bytes: Option<u128>,
+        tasks: u64,
+    },
+    OverloadedWorker {
+        worker: u32,
+        busy_share: f64,
+        others_busy_share: f64,
+    },
+    SlowFetches {
+        fetching_share: f64,
+    },
+    LowParallelism {
+        idle_share: f64,
+        workers: usize,
+        mean_executing: f64,
+        parallelism: Option<f64>,
+        /// The kind of task that takes most of the critical path.
+        path_name: Option<String>,
+        path_share: Option<f64>,
+    },
+    SchedulerDelay {
+        delay_share: f64,
+    },
+    /// The trace cannot say whether work was ready.
+    IdleWorkers {
+        idle_share: f64,
+    },
+}
+
+/// The tracer's own cost.
+#[derive(Debug, Serialize)]
+pub struct Overhead {
+    pub hits: u64,
+    pub estimated_ns: u64,
+    /// The CPU time that the workers had, or else the length of the recordings.
+    pub available_ns: Option<u128>,
+    pub share: Option<f64>,
+    /// The most that it cost one thread in any period, which is the figure that the tracer warns of.
+    pub peak_share: Option<f64>,
+}
+
+/// A kind of task whose median is too short to measure well.
+#[derive(Debug, Serialize)]
+pub struct ShortTasks {
+    pub name: String,
+    pub p50_ns: u64,
+    pub limit_ns: u64,
+}

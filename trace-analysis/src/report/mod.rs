@@ -1,0 +1,20 @@
+//! Runs the analyses on each file, sums the files, and judges the result.
+//!
+//! [`Tallies`] is the consumer of one file's pairer. [`Totals`] takes each in turn, and becomes the
+//! [`Report`], whose types are the JSON output. [`Live`] does all this for a trace that is still
+//! being recorded.
+
+pub mod diff;
+mod document;
+mod findings;
+mod live;
+mod options;
+mod overhead;
+mod tallies;
+mod totals;
+
+pub use document::{Finding, Overhead, Report, ShortTasks};
+pub use live::Live;
+pub use options::{Options, Topic};
+pub use tallies::{Note, Tallies};
+pub use totals::Totals;

@@ -1,0 +1,29 @@
+//! What a command asks of a report.
+
+use crate::analyses::latency::GroupBy;
+use crate::analyses::tree::TreeShape;
+use crate::model::limits::Limit;
+use crate::pairing::Filter;
+
+/// What to look at, and which of the costlier analyses to run.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub filter: Filter,
+    pub group_by: Option<GroupBy>,
+    /// The critical path is found for a graph up to this size.
+    pub graph: Option<Limit>,
+    pub tree: Option<TreeShape>,
+    pub over_time: bool,
+    pub timeline: bool,
+}
+
+/// A part of the report that has a command of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Topic {
+    Latency,
+    Steals,
+    Copies,
+    Workers,
+    CriticalPath,
+    Tree,
+}

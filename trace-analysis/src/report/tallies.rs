@@ -1,0 +1,169 @@
+//! Hands what the pairer yields to the analyses that want it.
+
+use super::options::Options;
+use crate::analyses::latency::{self, Metric};
+use crate::analyses::{copies, counters, graph, instants, tasks, timeline, traffic, tree, workers};
+use crate::pairing::{
+    Action, Cargo, Consumer, Departure, Interned, Interval, IntervalId, IntervalKind, Queue,
+    Reason, Segment, SegmentEnd, Selection, Times, Transfer, Waits,
+};
+
+/// The tally of every analysis, for one file.
+#[derive(Clone, Debug)]
+pub struct Tallies {
+    pub(super) tasks: tasks::Tally,
+    pub(super) latency: latency::Tally,
+    pub(super) traffic: traffic::Tally,
+    pub(super) copies: copies::Tally,
+    pub(super) instants: instants::Tally,
+    pub(super) counters: counters::Tally,
+    pub(super) workers: workers::Tally,
+    pub(super) graph: Option<graph::Tally>,
+    pub(super) tree: Option<tree::Tally>,
+    pub(super) timeline: Option<timeline::Tally>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Note {
+    workers: workers::Note,
+    tree: tree::Note,
+    timeline: timeline::Note,
+}
+
+impl Tallies {
+    /// `files` is how many files the report has.
+    pub fn new(options: &Options, Selection { window_ns, .. }: &Selection, files: usize) -> Self {
+        Self {
+            tasks: tasks::Tally::default(),
+            latency: latency::Tally::new(options.group_by),
+            traffic: traffic::Tally::default(),
+            copies: copies::Tally::default(),
+            instants: instants::Tally::default(),
+            counters: counters::Tally::default(),
+            workers: workers::Tally::new(window_ns, options.over_time),
+            graph: options.graph.map(graph::Tally::new),
+            tree: options.tree.map(tree::Tally::new),
+            timeline: (options.timeline).then(|| timeline::Tally::new(window_ns.clone(), files)),
+        }
+    }
+}
+
+impl Consumer for Tallies {
+    type Note = Note;
+
+    #[inline(always)]
+    fn event(&mut self, event: &Interned) {
+        if let Action::Gap { scope, until_ns } = event.action {
+            self.workers.interrupt(scope, event.time_ns, until_ns);
+        }
+        self.workers.advance(event.time_ns);
+        match event.action {
+            Action::ThreadBegin => self.workers.begin_thread(event.thread),
+            Action::Over(scope) => self.workers.end_scope(scope),
+            Action::Depart(Transfer {
+                cargo: Cargo::Steal,
+                id: None,
+                ..
+            }) => self.tasks.has_anonymous_steals = true,
+            Action::Instant(_, name) if event.is_selected => self.instants.count(name, 1),
+            Action::Counter(source, name, value) if event.is_selected => {
+                self.counters.read(source, name, event.time_ns, value);
+            }
+            _ => {}
+        }
+        if let Some(graph) = &mut self.graph {
+            graph.event(&event.action);
+        }
+    }
+
+    #[inline(always)]
+    fn queue(
+        &mut self,
+        event: &Interned,
+        task: IntervalId,
+        from: Option<Queue>,
+        to: Option<Queue>,
+    ) {
+        self.workers.queue(task.source, event.thread.pid, from, to);
+    }
+
+    #[inline(always)]
+    fn start(&mut self, task: &Interval, waits: &Waits) {
+        if task.is_selected {
+            self.tasks.start(task, waits);
+            self.latency.start(task, waits);
+        }
+    }
+
+    #[inline(always)]
+    fn enter(
+        &mut self,
+        interval: &Interval,
+        segment: &Segment,
+        note: &mut Note,
+        outer: Option<&Note>,
+    ) {
+        note.workers = self.workers.enter(interval, segment);
+        let outer = || outer.copied().unwrap_or_default();
+        if let Some(tree) = &mut self.tree {
+            tree.enter(interval, &mut note.tree, outer().tree);
+        }
+        if self.timeline.is_some() {
+            note.timeline = timeline::Note::new(interval, outer().timeline);
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, interval: &Interval, segment: &Segment, note: &Note, end: SegmentEnd) {
+        self.workers.leave(interval.id, note.workers);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.draw(interval, segment, note.timeline, end);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, interval: &Interval, note: &Note, times: Result<Times, Reason>) {
+        if !interval.is_selected {
+            return;
+        }
+        self.latency.end(interval, times);
+        if let (Some(tree), Ok(times)) = (&mut self.tree, times) {
+            tree.end(note.tree, times);
+        }
+        if let (Some(graph), IntervalKind::Task) = (&mut self.graph, interval.id.kind) {
+            graph.weigh(interval, times.ok().map(|times| times.work_ns));
+        }
+    }
+
+    fn stray(&mut self, id: IntervalId, reason: Reason) {
+        self.latency.set_aside(id.source, id.kind.into(), reason);
+    }
+
+    #[inline]
+    fn depart(&mut self, departure: &Departure) -> Option<Note> {
+        let transfer = &departure.transfer;
+        if transfer.cargo == Cargo::Copy {
+            self.copies.depart(transfer);
+            return transfer.id.map(|_| Note::default());
+        }
+        self.traffic.depart(transfer);
+        if let (Some(timeline), Cargo::Steal) = (&mut self.timeline, transfer.cargo) {
+            timeline.steal(departure);
+        }
+        None
+    }
+
+    fn arrive(&mut self, copy: &Departure, _: &Note, time_ns: Result<u64, Reason>) {
+        match time_ns {
+            Ok(time_ns) => {
+                self.copies.arrive(&copy.transfer, time_ns - copy.time_ns);
+                self.latency.copy(copy, time_ns - copy.time_ns);
+            }
+            // Most runtimes mark the end of only some copies.
+            Err(Reason::NoEnd) => {}
+            Err(reason) => self
+                .latency
+                .set_aside(copy.transfer.source, Metric::Copy, reason),
+        }
+    }
+}

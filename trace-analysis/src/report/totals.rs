@@ -1,0 +1,119 @@
+//! Sums the tallies of files into a report. What no runtime observed is left `None`.
+
+use foldhash::HashMap;
+use trace_format::definition::subject;
+
+use super::document::Report;
+use super::tallies::Tallies;
+use super::{findings, overhead};
+use crate::analyses::members::Members;
+use crate::analyses::provenance::Quality;
+use crate::analyses::{
+    Common, Resolver, copies, counters, graph, instants, latency, tasks, timeline, traffic, tree,
+    workers,
+};
+use crate::model::{Names, Recording};
+use crate::pairing::{Filter, Selection};
+
+#[derive(Debug, Default)]
+pub struct Totals {
+    quality: Quality,
+    members: Members,
+    tasks: tasks::Totals,
+    latency: latency::Totals,
+    traffic: traffic::Totals,
+    copies: copies::Totals,
+    instants: instants::Tally,
+    counters: counters::Totals,
+    workers: workers::Totals,
+    graph: graph::Totals,
+    tree: tree::Totals,
+    timeline: timeline::Totals,
+    overhead: overhead::Totals,
+}
+
+impl Totals {
+    /// All files must have been interned with the same `names`.
+    pub fn add(
+        &mut self,
+        recording: &Recording,
+        selection: &Selection,
+        names: &mut Names,
+        tallies: Tallies,
+    ) {
+        let (members, quality) = (&mut self.members, &mut self.quality);
+        let resolver = &mut Resolver::new(recording, &selection.directory, names, members, quality);
+        self.tasks.add(resolver, tallies.tasks);
+        self.traffic.add(resolver, tallies.traffic);
+        self.copies.add(resolver, tallies.copies);
+        self.latency.add(resolver, tallies.latency);
+        self.instants.add(tallies.instants);
+        self.counters.add(resolver, tallies.counters);
+        self.workers
+            .add(resolver, tallies.workers, &selection.filter);
+        if let Some(graph) = tallies.graph {
+            self.graph.add(resolver, graph);
+        }
+        if let Some(tree) = tallies.tree {
+            self.tree.add(resolver, tree);
+        }
+        if let Some(timeline) = tallies.timeline {
+            self.timeline.add(resolver, timeline);
+        }
+        self.overhead.add(recording, &selection.window_ns);
+    }
+
+    pub fn into_report(mut self, names: &Names, filter: &Filter) -> Report {
+        self.quality.over_limit.add(names.excess());
+        self.quality.finish(filter);
+        let common = Common {
+            names,
+            time: &self.quality.time_base,
+            workers: self.members.workers.ids(),
+            nodes: self.members.nodes.ids(),
+        };
+        let observers = |subject| self.quality.observers.get(subject);
+
+        let (task_counts, stolen) = self.tasks.finish(&common);
+        let mut by_worker = HashMap::<_, u64>::default();
+        for row in &task_counts {
+            *by_worker.entry(row.worker).or_default() += row.count;
+        }
+        let workers = self.members.list_workers(|worker| {
+            let is_counted = observers(subject::TASKS)?.contains(&worker.owner)
+                && filter.has_worker(Some(worker.local_id));
+            is_counted.then(|| by_worker.get(&Some(worker.id)).copied().unwrap_or(0))
+        });
+        let (copies, copy_links) = self.copies.finish(&common.nodes);
+        let (utilisation, over_time) = self.workers.finish(&common);
+        let mut report = Report {
+            findings: None,
+            overhead: None,
+            short_tasks: Vec::new(),
+            tasks: observers(subject::TASKS).map(|_| by_worker.values().sum()),
+            workers,
+            nodes: self.members.list_nodes(),
+            task_counts: observers(subject::TASKS).and(Some(task_counts)),
+            latency: self.latency.finish(&common),
+            instants: self.instants.finish(names),
+            counters: self.counters.finish(),
+            steals: observers(subject::STEALS).map(|_| self.traffic.steals(&common.workers)),
+            migrations: observers(subject::MIGRATIONS)
+                .map(|_| self.traffic.migrations(&common.workers)),
+            copies: observers(subject::COPIES).and(Some(copies)),
+            messages: observers(subject::MESSAGES).map(|_| self.traffic.messages(&common.workers)),
+            stolen: observers(subject::STEALS).and(stolen),
+            copy_links: observers(subject::COPIES).and(Some(copy_links)),
+            critical_path: self.graph.finish(names, utilisation.as_ref()),
+            utilisation,
+            over_time,
+            tree: self.tree.finish(&common),
+            timeline: self.timeline.finish(&common),
+            quality: self.quality,
+        };
+        report.overhead = self.overhead.finish(&report);
+        report.short_tasks = overhead::short_tasks(&report);
+        report.findings = findings::of(&report);
+        report
+    }
+}

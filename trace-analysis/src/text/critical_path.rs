@@ -1,0 +1,102 @@
+//! Work, span and what lies on the path.
+
+use std::iter::once;
+
+use super::page::{Page, Table, bar, heading, label};
+use super::units::{duration, number, percent};
+use crate::report::Report;
+
+const BAR_WIDTH: usize = 24;
+
+pub fn summary(report: &Report, page: &mut Page) {
+    if (report.critical_path.as_ref()).is_some_and(|graph| graph.is_over_limit) {
+        page.line(
+            "Critical path: the graph is too large for a report; see `analyzer critical-path`",
+        );
+    }
+    if let Some(graph) = &report.critical_path
+        && let Some((span_ns, parallelism)) = graph.span_ns.zip(graph.parallelism)
+    {
+        let (span, work) = (duration(span_ns), duration(graph.work_ns));
+        let doubt = if graph.missing.is_empty() {
+            ""
+        } else {
+            "; edges are missing"
+        };
+        page.line(&format!(
+            "Critical path: {span} of {work} of work; parallelism {parallelism:.2}{doubt}"
+        ));
+    }
+}
+
+pub fn all(report: &Report, most_rows: usize, page: &mut Page) {
+    let Some(graph) = &report.critical_path else {
+        page.blank();
+        return page.line("No task was timed, so there is no critical path.");
+    };
+    let effect = if graph.span_ns.is_some() {
+        "The span may be too short"
+    } else {
+        "No span"
+    };
+    for reason in &graph.missing {
+        page.line(&format!("! {effect}: {reason}"));
+    }
+    let ratio = |value: Option<f64>| value.map(|ratio| format!("{ratio:.2}×"));
+    let elapsed_ns = report.utilisation.as_ref().map(|time| time.elapsed_ns);
+    let figures = [
+        (
+            "Work",
+            Some(duration(graph.work_ns)),
+            "all tasks, one after another",
+        ),
+        (
+            "Span",
+            graph.span_ns.map(duration),
+            "the longest chain of dependent tasks",
+        ),
+        (
+            "Parallelism",
+            ratio(graph.parallelism),
+            "work ÷ span: the best speed-up over one worker",
+        ),
+        (
+            "Elapsed",
+            elapsed_ns.map(duration),
+            "from the first task to the last",
+        ),
+        (
+            "Best time",
+            graph.best_ns.map(duration),
+            "on these workers, with a perfect schedule",
+        ),
+        ("Best speed-up", ratio(graph.best_speedup), "over this run"),
+    ];
+    let rows = figures.map(|(name, value, meaning)| {
+        vec![
+            name.into(),
+            value.unwrap_or_else(|| "not observable".into()),
+            meaning.into(),
+        ]
+    });
+    page.blank();
+    page.table(&Table::new(rows).with_last_column_left());
+
+    page.blank();
+    let Some(path) = &graph.path else {
+        return page.line("The path needs dependencies, which `tracer run --detail full` records.");
+    };
+    let rows = path.iter().take(most_rows).map(|row| {
+        let bar = bar(row.total_ns, path[0].total_ns, BAR_WIDTH);
+        vec![
+            label(&row.name),
+            number(row.count),
+            duration(row.total_ns),
+            percent(row.share),
+            bar,
+        ]
+    });
+    let heading = heading(&["On the path", "tasks", "time", "share", ""]);
+    page.table(&Table::new(once(heading).chain(rows)).with_last_column_left());
+    page.more(path.len(), most_rows, "critical-path --format csv");
+}

@@ -1,0 +1,21 @@
+//! Puts a report into words, for a terminal.
+//!
+//! Every line passes through a page, which makes a traced program's text printable. The public
+//! modules give single phrases, for outputs that lay themselves out.
+
+mod critical_path;
+mod diff;
+pub mod findings;
+pub mod labels;
+mod latency;
+mod layout;
+mod matrix;
+pub mod notes;
+mod overview;
+mod page;
+mod tree;
+pub mod units;
+mod workers;
+
+pub use diff::diff;
+pub use layout::{report, topic};

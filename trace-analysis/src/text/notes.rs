@@ -1,0 +1,286 @@
+//! Says in words what a reader must know before trusting the numbers.
+//!
+//! The lines hold a traced program's text, so whoever prints them makes them printable.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::page::Page;
+use super::units::{counted, duration, number, some_of, sum};
+use crate::analyses::provenance::{BlindSpot, Quality, Trace};
+use crate::model::{Alignment, Sum, TimeUnit};
+use crate::pairing::Filter;
+use crate::pairing::Reason;
+
+/// How many items of a list a note names. The JSON has them all.
+const NAMED: usize = 4;
+
+const IN_TICKS: &str = "Times are ticks of a clock of unknown rate, also where a format calls them \
+                        nanoseconds. Give the rate with --clock-rate";
+
+/// These come before the numbers that they qualify.
+pub(super) fn caveats(quality: &Quality, page: &mut Page) {
+    page.line(&events(quality));
+    for note in all(quality) {
+        page.line(&format!("! {note}"));
+    }
+}
+
+pub fn events(quality: &Quality) -> String {
+    let events = &quality.events;
+    let recorded = counted(events.recorded, "event");
+    let missing = match quality.complete {
+        true => "",
+        false => "; INCOMPLETE: more may be missing from a cut or damaged file",
+    };
+    format!("{recorded} recorded, {} lost{missing}", sum(events.lost))
+}
+
+pub fn damage(quality: &Quality) -> impl Iterator<Item = String> {
+    let damaged = quality.traces.iter().filter(|trace| trace.damage_count > 0);
+    damaged.map(|trace| {
+        let stretches = first_of(trace.damage.iter().cloned(), trace.damage_count);
+        format!("{} is incomplete: {stretches}", trace.path)
+    })
+}
+
+pub fn all(quality: &Quality) -> Vec<String> {
+    let mut notes = Vec::from_iter(quality.filter.as_ref().map(filter));
+    if quality.time_unit() == Some(TimeUnit::Ticks) {
+        notes.push(IN_TICKS.into());
+    }
+    notes.extend(time_base(quality));
+    notes.extend(overlapping_windows(&quality.traces));
+    notes.extend(lost_by_purpose(quality));
+    for trace in &quality.traces {
+        let of_file = [
+            window(trace),
+            gaps(trace),
+            switched_off(trace),
+            refused_sites(trace),
+            late_probes(trace),
+        ];
+        notes.extend(
+            of_file
+                .into_iter()
+                .flatten()
+                .map(|note| match quality.traces.len() {
+                    1 => note,
+                    _ => format!("{}: {note}", trace.path),
+                }),
+        );
+    }
+    notes.extend(blind_spots(quality));
+    notes.extend(set_aside(quality));
+    notes.extend(quality.over_limit.0.iter().map(|(limit, &count)| {
+        let events = counted(count, "event");
+        format!("Over the analyzer's limit on {limit}, and not fully analyzed: {events}")
+    }));
+    notes
+}
+
+fn filter(filter: &Filter) -> String {
+    let workers = filter
+        .workers
+        .iter()
+        .map(|range| match range.start() == range.end() {
+            true => range.start().to_string(),
+            false => format!("{}-{}", range.start(), range.end()),
+        });
+    let parts = [
+        filter.from_ns.map(|ns| format!("from {}", duration(ns))),
+        filter.until_ns.map(|ns| format!("until {}", duration(ns))),
+        listed("workers", workers),
+        listed("pids", filter.pids.iter().map(u32::to_string)),
+        listed("names", filter.names.iter().cloned()),
+    ];
+    format!(
+        "Only a part is shown: {}",
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
+    )
+}
+
+fn time_base(quality: &Quality) -> Option<String> {
+    let base = &quality.time_base;
+    match (base.alignment, base.uncertainty_ns) {
+        (Alignment::SameClock, _) => None,
+        (Alignment::RealTime, Some(ns)) => Some(format!(
+            "Hosts are aligned by their real-time clocks: to ±{} of drift, plus however far those \
+             clocks disagreed, which no trace shows",
+            duration(ns)
+        )),
+        _ => Some(
+            "The files share no clock, and are aligned at their starts with an unknown error"
+                .into(),
+        ),
+    }
+}
+
+/// Names the first few of `total` items, of which `items` may hold only some.
+fn first_of(items: impl Iterator<Item = String>, total: u64) -> String {
+    let padded = items.chain(std::iter::repeat_with(String::new));
+    some_of(padded.take(total as usize), NAMED)
+}
+
+fn lost_by_purpose(quality: &Quality) -> Option<String> {
+    let mut by_purpose = BTreeMap::<String, Sum>::new();
+    for loss in quality.traces.iter().flat_map(|trace| &trace.lost_by_site) {
+        let purpose = match (&loss.purpose, loss.site) {
+            (Some(purpose), _) => purpose.clone(),
+            (None, Some(site)) => format!("site {site}"),
+            (None, None) => "an unknown site".into(),
+        };
+        *by_purpose.entry(purpose).or_default() += loss.lost;
+    }
+    let mut losses: Vec<_> = by_purpose.into_iter().collect();
+    losses.sort_by_key(|(_, lost)| Reverse(lost.at_least));
+    let sites = losses
+        .iter()
+        .map(|(at, lost)| format!("{} at {at}", sum(*lost)));
+    let advice = match quality.traces.iter().any(|trace| trace.has_overflow) {
+        true => "; try a larger --ring-size",
+        false => "",
+    };
+    let sites = some_of(sites, NAMED);
+    (!losses.is_empty()).then(|| format!("Lost: {sites}. Counts may be too low{advice}"))
+}
+
+fn gaps(trace: &Trace) -> Option<String> {
+    let gaps = trace.gaps.iter().map(|gap| {
+        let length = duration(gap.until_ns - gap.from_ns);
+        match trace.start_ns {
+            Some(start_ns) => {
+                let offset = duration(gap.from_ns.saturating_sub(start_ns));
+                format!("{length} at {offset} into the run")
+            }
+            None => length,
+        }
+    });
+    let count = trace.gap_count;
+    (count > 0).then(|| format!("{}: {}", counted(count, "gap"), first_of(gaps, count)))
+}
+
+fn window(trace: &Trace) -> Option<String> {
+    let window = trace.window.as_ref()?;
+    let offset = duration(trace.start_ns?.saturating_sub(window.recording_start_ns));
+    let cause = &window.cause;
+    Some(format!(
+        "A flight recorder's window, from {offset} into its recording: {cause}"
+    ))
+}
+
+fn overlapping_windows(traces: &[Trace]) -> Option<String> {
+    let mut windows: Vec<_> = (traces.iter())
+        .filter_map(|trace| {
+            let recording = (&trace.host, trace.window.as_ref()?.recording_start_ns);
+            Some((recording, trace.start_ns?, trace.duration_ns?, &trace.path))
+        })
+        .collect();
+    windows.sort();
+    let overlapping = windows.array_windows().filter_map(|[first, second]| {
+        let ((recording, start_ns, length_ns, path), (other, next_ns, _, next_path)) =
+            (first, second);
+        (recording == other && next_ns - start_ns < *length_ns)
+            .then(|| format!("{path} and {next_path}"))
+    });
+    listed(
+        "Windows that overlap, so that some events count twice",
+        overlapping,
+    )
+}
+
+fn switched_off(trace: &Trace) -> Option<String> {
+    let each = trace.switched_off.iter().map(|off| {
+        let offset = duration(off.time_ns.saturating_sub(trace.start_ns.unwrap_or(0)));
+        match trace.processes.len() {
+            1 => format!("{} from {offset} into the run", off.purpose),
+            _ => format!(
+                "{} in pid {} from {offset} into the run",
+                off.purpose, off.pid
+            ),
+        }
+    });
+    listed(
+        "Switched off by --max-overhead, so their counts and times end there",
+        each,
+    )
+}
+
+fn refused_sites(trace: &Trace) -> Option<String> {
+    let sites = trace.probes.iter().flat_map(|probes| &probes.sites);
+    let refused = sites.filter_map(|site| {
+        let reason = site.refused.as_ref()?;
+        Some(format!("{} at {} ({reason})", site.purpose, site.location))
+    });
+    listed("Probes refused, so their events are missing", refused)
+}
+
+fn late_probes(trace: &Trace) -> Option<String> {
+    let is_launched =
+        |pid| (trace.processes.iter()).any(|process| process.pid == pid && process.launched);
+    let late = (trace.probes.iter())
+        .filter(|probes| !probes.from_start && is_launched(probes.pid))
+        .map(|probes| format!("{} in pid {}", probes.path, probes.pid));
+    listed(
+        "Probed after it had begun, so early events may be missing",
+        late,
+    )
+}
+
+fn listed(heading: &str, items: impl Iterator<Item = String>) -> Option<String> {
+    let items = some_of(items, NAMED);
+    (!items.is_empty()).then(|| format!("{heading}: {items}"))
+}
+
+/// One line for each reason, with all the subjects that it holds for.
+fn blind_spots(quality: &Quality) -> Vec<String> {
+    let spots: Vec<_> = quality.not_observable.iter().collect();
+    let mut subjects = BTreeMap::<_, Vec<_>>::new();
+    for alike in spots.chunk_by(|a, b| (&a.subject, &a.reason) == (&b.subject, &b.reason)) {
+        let BlindSpot {
+            subject, reason, ..
+        } = alike[0];
+        let is_everywhere = !quality.observers.contains_key(subject.as_str())
+            && spots.iter().filter(|spot| spot.subject == *subject).count() == alike.len();
+        let scope = match is_everywhere {
+            true => String::new(),
+            false => format!(
+                " in {}",
+                some_of(alike.iter().map(|spot| whose(spot)), NAMED)
+            ),
+        };
+        let subject = subject.replace('_', " ");
+        subjects.entry((scope, reason)).or_default().push(subject);
+    }
+    let lines = subjects.into_iter().map(|((scope, reason), subjects)| {
+        format!("{}{scope}: not observable: {reason}", subjects.join(", "))
+    });
+    lines.collect()
+}
+
+fn whose(spot: &BlindSpot) -> String {
+    let parts = [
+        spot.runtime.clone().filter(|runtime| !runtime.is_empty()),
+        spot.pid.map(|pid| format!("pid {pid}")),
+        spot.host.as_ref().map(|host| format!("on {host}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn set_aside(quality: &Quality) -> Option<String> {
+    let counts = quality.set_aside.iter().filter(|&(_, &count)| count > 0);
+    let counts: Vec<_> = counts
+        .map(|(reason, &count)| {
+            let why = match reason {
+                Reason::NoReady => "never seen ready",
+                Reason::NoStart => "with no start",
+                Reason::NoEnd => "with no end",
+                Reason::InGap => "across a gap",
+                Reason::Unwound => "unwound",
+                Reason::OutOfOrder => "out of order",
+            };
+            format!("{} {why}", number(count))
+        })
+        .collect();
+    (!counts.is_empty()).then(|| format!("Left out of the histograms: {}", counts.join(", ")))
+}

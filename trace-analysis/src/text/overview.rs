@@ -1,0 +1,131 @@
+//! The sections that only `report` has: the runs, the workers, instants and counters.
+
+use std::cmp::Reverse;
+use std::iter::once;
+
+use super::labels::Labels;
+use super::page::{self, Page, Table, bar, label};
+use super::units::{counted, duration, number};
+use crate::analyses::counters::Counter;
+use crate::analyses::instants::Instant;
+use crate::analyses::provenance::{Process, Trace};
+use crate::report::Report;
+
+const WHOLE_REPORT: &str = "report --format json";
+const RUNS_SHOWN: usize = 4;
+const LONGEST_COMMAND: usize = 200;
+const BAR_WIDTH: usize = 24;
+
+pub fn runs(traces: &[Trace], page: &mut Page) {
+    for trace in traces.iter().take(RUNS_SHOWN) {
+        let host = trace.host.as_deref().unwrap_or("an unknown host");
+        let length = trace.duration_ns.map_or("an unknown time".into(), duration);
+        page.line(&format!("{}: recorded for {length} on {host}", trace.path));
+        for process in trace.processes.iter().take(RUNS_SHOWN) {
+            let how = if process.launched {
+                "launched"
+            } else {
+                "attached"
+            };
+            let (command, pid, fate) = (command(process), process.pid, fate(process));
+            page.line(&format!("  {command}  (pid {pid}, {how}, {fate})"));
+        }
+        page.more(trace.processes.len(), RUNS_SHOWN, WHOLE_REPORT);
+    }
+    page.more(traces.len(), RUNS_SHOWN, WHOLE_REPORT);
+}
+
+fn command(process: &Process) -> String {
+    let quoted = |word: &String| match word.is_empty() || word.contains(char::is_whitespace) {
+        true => shlex::try_quote(word).map_or(word.clone(), String::from),
+        false => word.clone(),
+    };
+    let command = Vec::from_iter(process.command.iter().map(quoted)).join(" ");
+    match command.char_indices().nth(LONGEST_COMMAND) {
+        Some((end, _)) => format!("{}…", &command[..end]),
+        None => command,
+    }
+}
+
+fn fate(process: &Process) -> String {
+    match process.exit.as_ref().map(|exit| (exit.status, exit.signal)) {
+        Some((_, Some(signal))) => format!("killed by signal {signal}"),
+        Some((Some(status), _)) => format!("exit status {status}"),
+        Some(_) => "exited".into(),
+        None => "no exit recorded".into(),
+    }
+}
+
+pub fn tasks(report: &Report, most_rows: usize, page: &mut Page) {
+    let Some(total) = report.tasks else {
+        return;
+    };
+    let mut counts: Vec<_> = (report.workers.iter())
+        .filter_map(|worker| Some((Some(worker.identity.id), worker.tasks?)))
+        .collect();
+    let mut heading = format!("Tasks: {}", number(total));
+    if !counts.is_empty() {
+        heading += &format!(" on {}", counted(counts.len() as u64, "worker"));
+    }
+    let idle = counts.iter().filter(|&&(_, tasks)| tasks == 0).count();
+    if idle > 0 {
+        heading += &format!(", of which {} ran none", number(idle as u64));
+    }
+    let workers = counts.len();
+    let unplaced = total - counts.iter().map(|&(_, tasks)| tasks).sum::<u64>();
+    if workers > most_rows {
+        heading += "; the busiest and the least busy:";
+        counts.sort_by_key(|&(_, tasks)| Reverse(tasks));
+        counts.drain(most_rows / 2..workers - most_rows / 2);
+    }
+    counts.extend((unplaced > 0).then_some((None, unplaced)));
+
+    let labels = Labels::of_workers(report);
+    let largest = counts.iter().map(|&(_, tasks)| tasks).max().unwrap_or(0);
+    let rows = counts.iter().map(|&(id, tasks)| {
+        let name = format!("  {}", labels.get(id));
+        vec![name, number(tasks), bar(tasks, largest, BAR_WIDTH)]
+    });
+    page.blank();
+    page.line(&heading);
+    page.table(&Table::new(rows).with_last_column_left());
+    page.more(workers, most_rows, WHOLE_REPORT);
+}
+
+pub fn instants(instants: &[Instant], most_rows: usize, page: &mut Page) {
+    let row = |instant: &Instant| vec![label(&instant.name), number(instant.count)];
+    section(&["Instants", "count"], instants, row, most_rows, page);
+}
+
+pub fn counters(counters: &[Counter], most_rows: usize, page: &mut Page) {
+    let row = |counter: &Counter| {
+        let readings = counter.readings;
+        let values = [readings.min, readings.max, readings.last];
+        let values = values.map(|value| value.map_or("?".into(), |value| value.to_string()));
+        let keys = [
+            label(&counter.name),
+            counter.owner.pid.to_string(),
+            number(readings.count),
+        ];
+        [keys, values].concat()
+    };
+    let heading = ["Counters", "pid", "count", "min", "max", "last"];
+    section(&heading, counters, row, most_rows, page);
+}
+
+fn section<T>(
+    heading: &[&str],
+    items: &[T],
+    row: impl Fn(&T) -> Vec<String>,
+    most_rows: usize,
+    page: &mut Page,
+) {
+    if items.is_empty() {
+        return;
+    }
+    let heading = page::heading(heading);
+    let rows = items.iter().take(most_rows).map(row);
+    page.blank();
+    page.table(&Table::new(once(heading).chain(rows)));
+    page.more(items.len(), most_rows, WHOLE_REPORT);
+}
