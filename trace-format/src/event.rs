@@ -1,6 +1,7 @@
 //! What can happen in a task runtime.
 
-use crate::columns::{FieldReader, FieldWriter, Malformed};
+use crate::Arg;
+use crate::columns::{Malformed, ReadRow, WriteRow};
 
 /// One thing that happened.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,19 +32,6 @@ pub struct Source<'a> {
     pub tid: u32,
     /// The profile's name, or empty for a probe named on the command line.
     pub runtime: &'a str,
-}
-
-/// An argument of an instant.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Arg<'a> {
-    /// The value was in memory that could not be read.
-    Unreadable,
-    Unsigned(u64),
-    Signed(i64),
-    Float(f64),
-    Text(&'a str),
-    Address(u64),
 }
 
 /// Declares each kind once: its number in the file, its name, and its fields in column order.
@@ -78,7 +66,7 @@ macro_rules! vocabulary {
                 $(number == $number)||*
             }
 
-            pub(crate) fn write(&self, row: &mut FieldWriter<'_>) {
+            pub(crate) fn write(&self, row: &mut impl WriteRow) {
                 match *self {
                     $(Self::$variant { $($field),* } => { $(row.field($field);)* })*
                 }
@@ -87,7 +75,7 @@ macro_rules! vocabulary {
             #[inline(always)]
             pub(crate) fn read(
                 number: u64,
-                row: &mut FieldReader<'a, '_>,
+                row: &mut impl ReadRow<'a>,
             ) -> Result<Self, Malformed> {
                 match number {
                     $($number => Ok(Self::$variant { $($field: row.field()?),* }),)*

@@ -24,6 +24,7 @@
 //! Reading is public API. Later releases add variants and fields, so match with `_` and `..`.
 //! Writing is internal to this workspace, as is all else that these pages hide.
 
+mod arg;
 mod chunk;
 mod columns;
 pub mod definition;
@@ -35,11 +36,12 @@ mod reader;
 mod text;
 mod writer;
 
+pub use arg::Arg;
 pub use columns::{EventChunk, Events, Malformed};
 pub use definition::Definition;
 #[doc(hidden)]
 pub use definitions::Definitions;
-pub use event::{Arg, Event, Kind, Source};
+pub use event::{Event, Kind, Source};
 pub use loss::LossScope;
 #[doc(hidden)]
 pub use packer::{Packed, Packer};

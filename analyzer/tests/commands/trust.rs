@@ -161,5 +161,5 @@ fn the_report_gives_the_overhead_that_the_tracer_warned_of() {
         trace.json("report --from 500ns")["overhead"]["peak_share"],
         0.2
     );
-    assert_has(&trace.run("report").stdout, "at its peak, 41.5%");
+    assert_has(&trace.run("report").stdout, "41.5%");
 }

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use super::field::Field;
+use super::field::{Field, ReadRow};
 use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, SOURCE_COLUMN, TIME_COLUMN};
 use super::{MAX_ARGS, MAX_STRING, MAX_TABLE, Malformed, tag, varint};
 use crate::{Arg, Event, Kind, Source};
@@ -111,7 +111,7 @@ impl<'c> Events<'c> {
 }
 
 /// Reads the fields of one event from a chunk that lives for `'c`.
-pub struct FieldReader<'c, 'a> {
+struct FieldReader<'c, 'a> {
     columns: &'a mut [Column<'c>],
     strings: &'a [&'c str],
     args: &'a mut Vec<Arg<'c>>,
@@ -119,9 +119,9 @@ pub struct FieldReader<'c, 'a> {
     absent: u64,
 }
 
-impl<'c> FieldReader<'c, '_> {
+impl<'c> ReadRow<'c> for FieldReader<'c, '_> {
     #[inline(always)]
-    pub fn field<T: Field<'c>>(&mut self) -> Result<T, Malformed> {
+    fn field<T: Field<'c>>(&mut self) -> Result<T, Malformed> {
         let value = T::read(self);
         self.position += 1;
         value
@@ -129,23 +129,23 @@ impl<'c> FieldReader<'c, '_> {
 
     /// A field without a column is younger than the file.
     #[inline]
-    pub(super) fn is_absent(&self) -> bool {
+    fn is_absent(&self) -> bool {
         self.absent >> (self.position - 1) & 1 == 1 || self.position >= self.columns.len()
     }
 
     #[inline(always)]
-    pub(super) fn number(&mut self) -> Result<u64, Malformed> {
+    fn number(&mut self) -> Result<u64, Malformed> {
         column(self.columns, self.position)?.take_difference()
     }
 
     #[inline(always)]
-    pub(super) fn text(&mut self) -> Result<&'c str, Malformed> {
+    fn text(&mut self) -> Result<&'c str, Malformed> {
         entry(self.strings, column(self.columns, self.position)?.take()?)
     }
 
     /// Leaves them with the cursor, since they cannot be borrowed from the chunk.
     #[inline(always)]
-    pub(super) fn set_args_aside(&mut self) -> Result<(), Malformed> {
+    fn set_args_aside(&mut self) -> Result<(), Malformed> {
         self.args.clear();
         let count = column(self.columns, self.position)?.take()?;
         if count > MAX_ARGS as u64 {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::field::Field;
+use super::field::{Field, WriteRow};
 use super::{ABSENT_COLUMN, COMMON, KIND_COLUMN, MAX_ARGS, SOURCE_COLUMN, TIME_COLUMN};
 use super::{MAX_STRING, tag, varint};
 use crate::{Arg, Event, Source};
@@ -107,7 +107,7 @@ impl Encoder {
 }
 
 /// Writes the fields of one event, each to its column.
-pub struct FieldWriter<'e> {
+struct FieldWriter<'e> {
     columns: &'e mut Vec<Column>,
     strings: &'e mut Strings,
     args: &'e mut usize,
@@ -115,29 +115,29 @@ pub struct FieldWriter<'e> {
     absent: u64,
 }
 
-impl FieldWriter<'_> {
-    pub fn field<'a>(&mut self, value: impl Field<'a>) {
+impl WriteRow for FieldWriter<'_> {
+    fn field<'a>(&mut self, value: impl Field<'a>) {
         value.write(self);
         self.position += 1;
     }
 
-    pub(super) fn mark_absent(&mut self) {
+    fn mark_absent(&mut self) {
         self.absent |= 1 << (self.position - 1);
     }
 
     #[inline]
-    pub(super) fn number(&mut self, value: u64) {
+    fn number(&mut self, value: u64) {
         grown(self.columns, self.position).put_difference(value);
     }
 
     #[inline]
-    pub(super) fn text(&mut self, text: &str) {
+    fn text(&mut self, text: &str) {
         let index = self.strings.index(text);
         grown(self.columns, self.position).put(index.into());
     }
 
     /// The count and the types go in the field's column, and each argument in a column after it.
-    pub(super) fn args(&mut self, args: &[Arg<'_>]) {
+    fn args(&mut self, args: &[Arg<'_>]) {
         let args = &args[..args.len().min(MAX_ARGS)];
         *self.args += args.len();
         grown(self.columns, self.position + args.len());

@@ -9,8 +9,9 @@ mod encode;
 mod field;
 mod varint;
 
-pub use decode::{EventChunk, Events, FieldReader};
-pub use encode::{Encoder, FieldWriter};
+pub use decode::{EventChunk, Events};
+pub use encode::Encoder;
+pub use field::{ReadRow, WriteRow};
 
 /// A chunk whose checksum holds but whose content breaks the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
