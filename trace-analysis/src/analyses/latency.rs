@@ -95,10 +95,14 @@ enum Series {
     Link(RawId, RawId),
 }
 
+type PlacedSeries = (SourceId, Series, Place);
+
 #[derive(Clone, Debug)]
 pub struct Tally {
     group_by: Option<GroupBy>,
-    measured: Bounded<(SourceId, Series, Option<Place>), Distribution>,
+    measured: Bounded<(SourceId, Series), Distribution>,
+    /// This is used in place of `measured` if the rows are of workers. A longer key is slower.
+    by_place: Option<Bounded<PlacedSeries, Distribution>>,
     set_aside: HashMap<(SourceId, Metric, Reason), u64>,
 }
 
@@ -107,6 +111,8 @@ impl Tally {
         Self {
             group_by,
             measured: Bounded::new(HISTOGRAMS),
+            by_place: matches!(group_by, Some(GroupBy::Worker | GroupBy::WorkerKind))
+                .then(|| Bounded::new(HISTOGRAMS)),
             set_aside: HashMap::default(),
         }
     }
@@ -185,12 +191,28 @@ impl Tally {
 
     #[inline(always)]
     fn measure(&mut self, source: SourceId, series: Series, instance: Instance, self_ns: u64) {
-        let needs_place = matches!(self.group_by, Some(GroupBy::Worker | GroupBy::WorkerKind));
-        let place = needs_place.then(|| Place::new(instance.worker, instance.tid));
-        if let Some(entry) = self.measured.entry((source, series, place)) {
-            entry.or_default().record(instance, self_ns);
+        let durations = match &mut self.by_place {
+            None => (self.measured.entry((source, series))).map(
+                #[inline(always)]
+                |entry| entry.or_default(),
+            ),
+            Some(table) => at_place(
+                table,
+                (source, series, Place::new(instance.worker, instance.tid)),
+            ),
+        };
+        if let Some(durations) = durations {
+            durations.record(instance, self_ns);
         }
     }
+}
+
+#[inline(never)]
+fn at_place(
+    table: &mut Bounded<PlacedSeries, Distribution>,
+    key: PlacedSeries,
+) -> Option<&mut Distribution> {
+    Some(table.entry(key)?.or_default())
 }
 
 /// Its file is filled in at the file's end.
@@ -224,7 +246,15 @@ impl Totals {
         let observes = |resolver: &mut Resolver<'_>, source, metric: Metric| {
             (metric.subject()).is_none_or(|subject| resolver.observes(source, subject))
         };
-        for ((source, series, place), mut durations) in resolver.drain(tally.measured) {
+        let whole = (resolver.drain(tally.measured))
+            .map(|((source, series), durations)| (source, series, None, durations));
+        let by_place = (tally
+            .by_place
+            .map(|table| resolver.drain(table))
+            .into_iter()
+            .flatten())
+        .map(|((source, series, place), durations)| (source, series, Some(place), durations));
+        for (source, series, place, mut durations) in whole.chain(by_place) {
             let (metric, name, state) = match series {
                 Series::Named(metric, name, state) => (metric, name, state),
                 Series::Link(src, dst) => {

@@ -103,9 +103,10 @@ impl Directory {
     #[inline(always)]
     pub fn assign(&mut self, source: SourceId, tid: u32, worker: RawId) {
         if let (1.., Some(worker)) = (tid, worker)
+            && self.threads.get(&(source, tid)).is_none()
             && let Some(entry) = self.threads.entry((source, tid))
         {
-            entry.or_insert_with(|| worker);
+            entry.set(worker);
         }
     }
 

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-use super::interned::{Action, Edge};
+use super::interned::{Action, Edge, Interned};
 use super::interval::{Cargo, IntervalId, IntervalKind};
 use crate::model::{Bits, Directory, Name, Names, Place, RawId, SourceId, grown_to};
 
@@ -93,17 +93,13 @@ impl Default for Selection {
 }
 
 impl Selection {
-    /// Whether the worker and the name of an event of `source` pass the filter.
+    /// Judges an event of `source`, whose process passes the filter.
     #[inline(never)]
-    pub(super) fn matches(
-        &mut self,
-        action: &Action,
-        source: SourceId,
-        tid: u32,
-        names: &Names,
-    ) -> bool {
-        (self.filter.workers.is_empty() || self.has_worker(action, source, tid))
-            && (self.filter.names.is_empty() || self.has_name(action, names))
+    pub(super) fn judge(&mut self, event: &mut Interned, source: SourceId, names: &Names) {
+        let (action, tid) = (&event.action, event.thread.tid);
+        event.is_match = (self.filter.workers.is_empty() || self.has_worker(action, source, tid))
+            && (self.filter.names.is_empty() || self.has_name(action, names));
+        event.is_selected = event.is_match && self.window_ns.contains(&event.time_ns);
     }
 
     fn has_worker(&self, action: &Action, source: SourceId, tid: u32) -> bool {

@@ -16,6 +16,8 @@ pub struct Interned {
 }
 
 #[derive(Clone, Copy, Debug)]
+// A tag of its own is quicker to read than one that is hidden in a field.
+#[repr(u8)]
 pub enum Action {
     /// Only time passes.
     Nothing,

@@ -5,7 +5,7 @@ use trace_format::{Event, Kind, LossScope, Source};
 use super::filter::Selection;
 use super::interned::{Action, Edge, Interned};
 use super::interval::{Cargo, IntervalId, Transfer};
-use crate::model::{Names, Recording, Scope, SourceId, Thread, Use};
+use crate::model::{Names, RawId, Recording, Scope, SourceId, Thread, Use};
 
 /// Interns the events of one file.
 #[derive(Clone, Debug)]
@@ -13,14 +13,15 @@ pub struct Interner {
     pub selection: Selection,
     /// The latest damage that it has passed on.
     damaged_ns: Option<u64>,
+    is_filtered: bool,
 }
 
 impl Interner {
     pub fn new(selection: Selection) -> Self {
-        let damaged_ns = None;
         Self {
+            is_filtered: selection.filter.is_active(),
             selection,
-            damaged_ns,
+            damaged_ns: None,
         }
     }
 
@@ -47,17 +48,15 @@ impl Interner {
         if event.kind.is_lifetime() || matches!(event.kind, Kind::Loss { .. }) {
             return self.intern_scoped(event, interned);
         }
-        if selection.filter.has_process(pid)
+        if (!self.is_filtered || selection.filter.has_process(pid))
             && let Some(source) = selection.directory.intern(event.source)
         {
-            translate(event.kind, source, names, &mut interned.action);
-            if let Kind::TaskStart { worker, .. } = event.kind {
-                selection.directory.assign(source, tid, worker);
+            let assign = |worker| selection.directory.assign(source, tid, worker);
+            translate(event.kind, source, names, assign, &mut interned.action);
+            (interned.is_match, interned.is_selected) = (true, true);
+            if self.is_filtered {
+                selection.judge(interned, source, names);
             }
-            let is_match = !selection.filter.picks_tasks()
-                || selection.matches(&interned.action, source, tid, names);
-            interned.is_match = is_match;
-            interned.is_selected = is_match && selection.window_ns.contains(&event.time_ns);
         }
     }
 
@@ -145,8 +144,15 @@ fn unselected(time_ns: u64, thread: Thread, action: Action) -> Interned {
     }
 }
 
+/// `assign` is told the worker of a thread that starts a task.
 #[inline(always)]
-fn translate(kind: Kind<'_>, source: SourceId, names: &mut Names, action: &mut Action) {
+fn translate(
+    kind: Kind<'_>,
+    source: SourceId,
+    names: &mut Names,
+    assign: impl FnOnce(RawId),
+    action: &mut Action,
+) {
     let body = |task| IntervalId::task(source, task);
     let span_id = |span| IntervalId::span(source, span);
     let edge = |edge| Action::Edge(source, edge);
@@ -179,6 +185,7 @@ fn translate(kind: Kind<'_>, source: SourceId, names: &mut Names, action: &mut A
         Kind::TaskStart { task, name, worker } => {
             let (task, name) = (body(task), name.map(|name| names.intern(name)));
             *action = Action::Start { task, name, worker };
+            assign(worker);
         }
         Kind::TaskSuspend { task } => *action = Action::Suspend(body(task)),
         Kind::TaskResume { task, worker } => {

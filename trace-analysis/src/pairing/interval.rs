@@ -1,5 +1,7 @@
 //! What pairing makes of events: waits, intervals and transfers.
 
+use std::hash::{Hash, Hasher};
+
 use serde::Serialize;
 
 use crate::model::{Name, Place, RawId, SourceId, Thread, Use};
@@ -13,11 +15,20 @@ pub enum IntervalKind {
     Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct IntervalId {
     pub source: SourceId,
     pub kind: IntervalKind,
     pub number: u64,
+}
+
+impl Hash for IntervalId {
+    /// One word is quicker to hash than three, and leaves neighbouring numbers in neighbouring slots.
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let series = 2 * self.source.index() as u64 + self.kind as u64;
+        hasher.write_u64(self.number.wrapping_add(series.wrapping_mul(0x9e37_79b9)));
+    }
 }
 
 impl IntervalId {

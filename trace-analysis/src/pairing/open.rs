@@ -1,11 +1,12 @@
 //! The intervals that have begun and not ended, and how they nest on each thread.
 //!
 //! Self time is how long an interval is the innermost on its thread. Fibers leave intervals in any
-//! order, so each thread's stack is a doubly linked list through the slab that holds them all.
+//! order, so each thread's stack is a doubly linked list through the list that holds them all.
 
 use std::cmp::Reverse;
+use std::mem;
 
-use slab::Slab;
+use nonmax::NonMaxU32;
 
 use super::consumer::Consumer;
 use super::interval::{Interval, IntervalId, Reason, Segment, SegmentEnd, Times};
@@ -28,12 +29,28 @@ struct Open<N> {
 /// A running segment's position in its thread's stack, and its time so far.
 #[derive(Clone, Copy, Debug, Default)]
 struct Frame {
-    outer: Option<usize>,
-    inner: Option<usize>,
+    outer: Option<Link>,
+    inner: Option<Link>,
     innermost_since_ns: u64,
     self_ns: u64,
     /// The time in the tasks and the waits inside it.
     lent_ns: u64,
+}
+
+/// The key of a neighbouring frame. It is small because a frame is written for every segment.
+#[derive(Clone, Copy, Debug)]
+struct Link(NonMaxU32);
+
+impl Link {
+    #[inline(always)]
+    fn to(key: usize) -> Option<Self> {
+        NonMaxU32::new(key as u32).map(Self)
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0.get() as usize
+    }
 }
 
 impl Frame {
@@ -57,6 +74,58 @@ impl<N> Open<N> {
             false => gaps.overlap(Scope::Process(thread.pid), start_ns),
         }
     }
+
+    /// Ends the time since it last began, paused or resumed. If it was running, returns its frame,
+    /// with the times that the frame around it inherits.
+    #[inline(always)]
+    fn stop(
+        &mut self,
+        now_ns: u64,
+        stop: Stop,
+        gaps: &Gaps,
+        consumer: &mut impl Consumer<Note = N>,
+    ) -> Option<(Thread, Frame)> {
+        let is_in_gap = self.is_in_gap(gaps);
+        if is_in_gap {
+            self.doubt = Some(Reason::InGap);
+        } else if now_ns < self.segment.start_ns {
+            self.doubt.get_or_insert(Reason::OutOfOrder);
+        }
+        let left = self.is_running.then(
+            #[inline(always)]
+            || {
+                let end = SegmentEnd {
+                    time_ns: now_ns,
+                    is_sound: !is_in_gap && stop != Stop::Abandon,
+                    is_final: stop != Stop::Pause,
+                };
+                consumer.leave(&self.interval, &self.segment, &self.note, end);
+                (self.segment.thread, self.add_up(now_ns, stop))
+            },
+        );
+        (self.is_running, self.segment.start_ns) = (false, now_ns);
+        left
+    }
+
+    #[inline(always)]
+    fn add_up(&mut self, now_ns: u64, stop: Stop) -> Frame {
+        let (mut frame, times) = (self.frame, &mut self.times);
+        if frame.inner.is_none() {
+            frame.stop_being_innermost(now_ns);
+        }
+        let running_ns = now_ns.saturating_sub(self.segment.start_ns);
+        times.running_ns = times.running_ns.saturating_add(running_ns);
+        times.self_ns = times.self_ns.saturating_add(frame.self_ns.min(running_ns));
+        times.work_ns = (times.work_ns).saturating_add(running_ns.saturating_sub(frame.lent_ns));
+        // Nobody knows when an abandoned one was left, so its time stays with the one around it.
+        if stop != Stop::Abandon {
+            frame.self_ns = 0;
+            if matches!(self.interval.usage, Some(Use::Executing | Use::Waiting)) {
+                frame.lent_ns = running_ns;
+            }
+        }
+        frame
+    }
 }
 
 /// Why a segment stops.
@@ -72,7 +141,9 @@ enum Stop {
 pub struct OpenIntervals<N> {
     pub gaps: Gaps,
     keys: Bounded<IntervalId, usize>,
-    open: Slab<Open<N>>,
+    /// A slot is used again in place, which is quicker than moving all of it in and out.
+    open: Vec<Open<N>>,
+    free: Vec<usize>,
     innermost: Slots<Thread, usize>,
 }
 
@@ -81,7 +152,8 @@ impl<N> Default for OpenIntervals<N> {
         Self {
             gaps: Gaps::default(),
             keys: Bounded::new(OPEN_INTERVALS),
-            open: Slab::new(),
+            open: Vec::new(),
+            free: Vec::new(),
             innermost: Slots::default(),
         }
     }
@@ -99,7 +171,7 @@ impl<N: Default> OpenIntervals<N> {
         let Some(entry) = self.keys.entry(interval.id) else {
             return consumer.end(&interval, &N::default(), Err(Reason::NoEnd));
         };
-        let key = self.open.insert(Open {
+        let open = Open {
             interval,
             note: N::default(),
             segment: interval.first,
@@ -107,9 +179,14 @@ impl<N: Default> OpenIntervals<N> {
             frame: Frame::default(),
             times: Times::default(),
             doubt: None,
-        });
+        };
+        let key = self.free.pop().unwrap_or(self.open.len());
+        match self.open.get_mut(key) {
+            Some(slot) => *slot = open,
+            None => self.open.push(open),
+        }
         entry.set(key);
-        self.enter(key, consumer);
+        self.enter(key, interval.first, consumer);
     }
 
     pub fn suspend(
@@ -135,7 +212,7 @@ impl<N: Default> OpenIntervals<N> {
             self.stop(key, segment.start_ns, Stop::Pause, consumer);
             let open = &mut self.open[key];
             (open.segment, open.is_running, open.frame) = (segment, true, Frame::default());
-            self.enter(key, consumer);
+            self.enter(key, segment, consumer);
         }
     }
 
@@ -156,14 +233,17 @@ impl<N: Default> OpenIntervals<N> {
         let Some(key) = self.keys.remove(&id) else {
             return false;
         };
-        self.stop(key, now_ns, Stop::End, consumer);
-        let open = &self.open[key];
+        let open = &mut self.open[key];
+        let left = open.stop(now_ns, Stop::End, &self.gaps, consumer);
         consumer.end(
             &open.interval,
             &open.note,
             open.doubt.map_or(Ok(open.times), Err),
         );
-        self.open.remove(key);
+        if let Some(left) = left {
+            self.unlink(left, now_ns);
+        }
+        self.free.push(key);
         true
     }
 
@@ -190,7 +270,8 @@ impl<N: Default> OpenIntervals<N> {
             }
             return;
         }
-        let within = (self.open.iter()).filter(|(_, open)| scope.contains(open.segment.thread));
+        let all = self.keys.iter().map(|(_, &key)| (key, &self.open[key]));
+        let within = all.filter(|(_, open)| scope.contains(open.segment.thread));
         let mut latest_first = Vec::from_iter(
             within.map(|(key, open)| (Reverse((open.segment.start_ns, open.interval.id)), key)),
         );
@@ -209,35 +290,37 @@ impl<N: Default> OpenIntervals<N> {
         consumer: &mut impl Consumer<Note = N>,
     ) {
         self.stop(key, now_ns, stop, consumer);
-        let open = self.open.remove(key);
+        let open = &self.open[key];
+        self.free.push(key);
         self.keys.remove(&open.interval.id);
         consumer.end(&open.interval, &open.note, Err(reason));
     }
 
     /// Pushes its segment on its thread's stack.
     #[inline(always)]
-    fn enter(&mut self, key: usize, consumer: &mut impl Consumer<Note = N>) {
+    fn enter(&mut self, key: usize, segment: Segment, consumer: &mut impl Consumer<Note = N>) {
         let Segment {
             thread, start_ns, ..
-        } = self.open[key].segment;
-        let outer_key = self.innermost.get(&thread).copied();
+        } = segment;
         // Thread 0 is no single thread, so nothing nests on it.
-        if thread.tid != 0 {
-            self.innermost.entry(thread).set(key);
-        }
-        let (open, outer_note) = match outer_key.and_then(|outer| self.open.get2_mut(key, outer)) {
-            Some((open, outer)) => {
+        let innermost =
+            (thread.tid != 0).then(|| self.innermost.entry(thread).or_insert_with(|| key));
+        let outer_key =
+            (innermost.map(|innermost| mem::replace(innermost, key))).filter(|&outer| outer != key);
+        let both = outer_key.and_then(|outer| self.open.get_disjoint_mut([key, outer]).ok());
+        let (open, outer_note) = match both {
+            Some([open, outer]) => {
                 outer.frame.stop_being_innermost(start_ns);
-                outer.frame.inner = Some(key);
+                outer.frame.inner = Link::to(key);
                 (open, Some(&outer.note))
             }
             None => (&mut self.open[key], None),
         };
-        (open.frame.outer, open.frame.innermost_since_ns) = (outer_key, start_ns);
-        consumer.enter(&open.interval, &open.segment, &mut open.note, outer_note);
+        (open.frame.outer, open.frame.innermost_since_ns) =
+            (outer_key.and_then(Link::to), start_ns);
+        consumer.enter(&open.interval, &segment, &mut open.note, outer_note);
     }
 
-    /// Ends the time since it last began, paused or resumed.
     #[inline(always)]
     fn stop(
         &mut self,
@@ -246,62 +329,25 @@ impl<N: Default> OpenIntervals<N> {
         stop: Stop,
         consumer: &mut impl Consumer<Note = N>,
     ) {
-        let open = &mut self.open[key];
-        let is_in_gap = open.is_in_gap(&self.gaps);
-        if is_in_gap {
-            open.doubt = Some(Reason::InGap);
-        } else if now_ns < open.segment.start_ns {
-            open.doubt.get_or_insert(Reason::OutOfOrder);
+        if let Some(left) = self.open[key].stop(now_ns, stop, &self.gaps, consumer) {
+            self.unlink(left, now_ns);
         }
-        if open.is_running {
-            let end = SegmentEnd {
-                time_ns: now_ns,
-                is_sound: !is_in_gap && stop != Stop::Abandon,
-                is_final: stop != Stop::Pause,
-            };
-            consumer.leave(&open.interval, &open.segment, &open.note, end);
-            self.leave(key, now_ns, stop);
-        }
-        let open = &mut self.open[key];
-        (open.is_running, open.segment.start_ns) = (false, now_ns);
     }
 
-    /// Takes its segment off its thread's stack, and adds up its times.
+    /// Takes a segment off its thread's stack.
     #[inline(always)]
-    fn leave(&mut self, key: usize, now_ns: u64, stop: Stop) {
-        let Open {
-            interval,
-            segment,
-            frame,
-            times,
-            ..
-        } = &mut self.open[key];
-        if frame.inner.is_none() {
-            frame.stop_being_innermost(now_ns);
+    fn unlink(&mut self, (thread, left): (Thread, Frame), now_ns: u64) {
+        if let Some(outer) = left.outer {
+            let outer = &mut self.open[outer.index()].frame;
+            outer.self_ns = outer.self_ns.saturating_add(left.self_ns);
+            outer.lent_ns = outer.lent_ns.saturating_add(left.lent_ns);
+            outer.inner = left.inner;
         }
-        let (frame, thread) = (*frame, segment.thread);
-        let running_ns = now_ns.saturating_sub(segment.start_ns);
-        times.running_ns = times.running_ns.saturating_add(running_ns);
-        times.self_ns = times.self_ns.saturating_add(frame.self_ns.min(running_ns));
-        times.work_ns = (times.work_ns).saturating_add(running_ns.saturating_sub(frame.lent_ns));
-        let borrows = matches!(interval.usage, Some(Use::Executing | Use::Waiting));
-
-        if let Some(outer) = frame.outer {
-            let outer = &mut self.open[outer].frame;
-            let (kept_ns, lent_ns) = match stop {
-                // Nobody knows when it was left, so its time stays with the one around it.
-                Stop::Abandon => (frame.self_ns, frame.lent_ns),
-                _ => (0, if borrows { running_ns } else { frame.lent_ns }),
-            };
-            outer.self_ns = outer.self_ns.saturating_add(kept_ns);
-            outer.lent_ns = outer.lent_ns.saturating_add(lent_ns);
-            outer.inner = frame.inner;
-        }
-        match (frame.inner, frame.outer) {
-            (Some(inner), _) => self.open[inner].frame.outer = frame.outer,
+        match (left.inner, left.outer) {
+            (Some(inner), _) => self.open[inner.index()].frame.outer = left.outer,
             (None, Some(outer)) => {
-                self.open[outer].frame.innermost_since_ns = now_ns;
-                self.innermost.entry(thread).set(outer);
+                self.open[outer.index()].frame.innermost_since_ns = now_ns;
+                self.innermost.entry(thread).set(outer.index());
             }
             (None, None) => _ = self.innermost.remove(&thread),
         }
@@ -309,7 +355,9 @@ impl<N: Default> OpenIntervals<N> {
 
     /// Each interval that is in no doubt so far, with how long it has run by `now_ns`.
     pub fn under_way(&mut self, now_ns: u64) -> impl Iterator<Item = (&Interval, u64, &mut N)> {
-        let all = self.open.iter_mut().map(|(_, open)| open);
+        let is_open = |key, open: &Open<N>| self.keys.get(&open.interval.id) == Some(&key);
+        let all = (self.open.iter_mut().enumerate())
+            .filter_map(move |(key, open)| is_open(key, open).then_some(open));
         let sound = all.filter(|open| open.doubt.is_none() && !open.is_in_gap(&self.gaps));
         sound.map(move |open| {
             let since_ns = if open.is_running {
@@ -326,7 +374,7 @@ impl<N: Default> OpenIntervals<N> {
     }
 
     pub fn count(&self) -> usize {
-        self.open.len()
+        self.keys.count()
     }
 
     pub fn excess(&self) -> (Limit, u64) {

@@ -168,8 +168,11 @@ impl<N: Default> Pairer<N> {
         worker: RawId,
         consumer: &mut impl Consumer<Note = N>,
     ) {
-        self.end_namesake(id, event.time_ns, consumer);
         let waiting = self.dequeue(event, id, consumer);
+        // No task waits while it is open.
+        if waiting.queue().is_none() {
+            self.end_namesake(id, event.time_ns, consumer);
+        }
         let task = interval(
             event,
             id,

@@ -46,13 +46,9 @@ impl Tallies {
             timeline: (options.timeline).then(|| timeline::Tally::new(window_ns.clone(), files)),
         }
     }
-}
 
-impl Consumer for Tallies {
-    type Note = Note;
-
-    #[inline(always)]
-    fn event(&mut self, event: &Interned) {
+    #[inline(never)]
+    fn rarer_event(&mut self, event: &Interned) {
         if let Action::Gap { scope, until_ns } = event.action {
             self.workers.interrupt(scope, event.time_ns, until_ns);
         }
@@ -70,6 +66,25 @@ impl Consumer for Tallies {
                 self.counters.read(source, name, event.time_ns, value);
             }
             _ => {}
+        }
+    }
+}
+
+impl Consumer for Tallies {
+    type Note = Note;
+
+    #[inline(always)]
+    fn event(&mut self, event: &Interned) {
+        // Sparing the commonest a second dispatch saves a mispredicted branch for each.
+        match event.action {
+            Action::Submit { .. }
+            | Action::Ready { .. }
+            | Action::Start { .. }
+            | Action::Begin { .. }
+            | Action::End(_) => {
+                self.workers.advance(event.time_ns);
+            }
+            _ => self.rarer_event(event),
         }
         if let Some(graph) = &mut self.graph {
             graph.event(&event.action);

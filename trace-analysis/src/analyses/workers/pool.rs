@@ -35,46 +35,47 @@ pub struct Pool {
     pub has_gaps: bool,
     /// The end of the latest gap, or 0.
     pub blind_until_ns: u64,
-    /// How long the clocks ran between `last_ns` and that gap.
-    before_gap_ns: u64,
+    /// What to take from a time after that gap to get the reading of the first clock.
+    lag_ns: u64,
 }
 
 impl Pool {
-    /// How long the clocks have run since `last_ns`.
-    #[inline(always)]
-    fn elapsed_ns(&self, now_ns: u64) -> u64 {
-        self.before_gap_ns + now_ns.saturating_sub(self.last_ns.max(self.blind_until_ns))
-    }
-
     #[inline(always)]
     pub fn read(&self, now_ns: u64) -> Reading {
-        let elapsed_ns = self.first_ns.map_or(0, |_| self.elapsed_ns(now_ns));
-        Reading {
-            all_ns: self.reading.all_ns + elapsed_ns,
-            ready_ns: self.reading.ready_ns + if self.ready > 0 { elapsed_ns } else { 0 },
+        if self.first_ns.is_none() {
+            return self.reading;
         }
+        let all_ns = now_ns.max(self.blind_until_ns) - self.lag_ns;
+        let ready_for_ns = if self.ready > 0 {
+            all_ns - self.reading.all_ns
+        } else {
+            0
+        };
+        let ready_ns = self.reading.ready_ns + ready_for_ns;
+        Reading { all_ns, ready_ns }
     }
 
     /// Extends the time in which it was at work. Its counts may change only after this.
     #[inline(always)]
     pub fn mark(&mut self, now_ns: u64) -> Reading {
-        let reading = self.read(now_ns);
-        let elapsed_ns = reading.all_ns - self.reading.all_ns;
-        if elapsed_ns > 0 {
-            let demand = (self.executing + self.ready).min(MOST_DEMAND);
-            *grown_to(&mut self.demand_ns, demand) += elapsed_ns;
-        } else if self.first_ns.is_none() {
+        if self.first_ns.is_none() {
             cold_path();
-            self.first_ns = Some(now_ns);
+            (self.first_ns, self.last_ns) = (Some(now_ns), now_ns);
+            self.lag_ns = now_ns.max(self.blind_until_ns);
+        } else if now_ns != self.last_ns {
+            let reading = self.read(now_ns);
+            let demand = (self.executing + self.ready).min(MOST_DEMAND);
+            *grown_to(&mut self.demand_ns, demand) += reading.all_ns - self.reading.all_ns;
+            (self.last_ns, self.reading) = (now_ns, reading);
         }
-        (self.last_ns, self.before_gap_ns, self.reading) = (now_ns, 0, reading);
-        reading
+        self.reading
     }
 
     /// Stops the clocks from now until `until_ns`.
     pub fn interrupt(&mut self, now_ns: u64, until_ns: u64) {
-        self.before_gap_ns = self.elapsed_ns(now_ns);
-        self.blind_until_ns = self.blind_until_ns.max(until_ns).max(now_ns);
+        let from_ns = now_ns.max(self.blind_until_ns);
+        self.blind_until_ns = from_ns.max(until_ns);
+        self.lag_ns += self.blind_until_ns - from_ns;
         self.has_gaps = true;
     }
 }

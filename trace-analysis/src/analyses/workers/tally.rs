@@ -120,7 +120,7 @@ impl Tally {
 
     #[inline(always)]
     pub(super) fn pool(&mut self, source: SourceId, pid: u32) -> &mut Pool {
-        if !grown_to(&mut self.pools, source.index()).is_known {
+        if !(self.pools.get(source.index())).is_some_and(|pool| pool.is_known) {
             self.add_pool(source, pid);
         }
         &mut self.pools[source.index()]
@@ -129,14 +129,13 @@ impl Tally {
     #[cold]
     fn add_pool(&mut self, source: SourceId, pid: u32) {
         self.by_pid.entry(pid).or_default().push(source);
-        let pool = &mut self.pools[source.index()];
+        let pool = grown_to(&mut self.pools, source.index());
         pool.is_known = true;
         if let Some(until_ns) = self.gaps.end_ns(Scope::Process(pid)) {
             pool.interrupt(0, until_ns);
         }
     }
 
-    #[inline(always)]
     fn gauge(&mut self, gauge: Gauge, change: i64) {
         if let (Some(gauges), true) = (&mut self.gauges, change != 0) {
             gauges.change(self.now_ns, gauge, change);
@@ -154,8 +153,10 @@ impl Tally {
             pool.mark(now_ns);
             pool.ready = pool.ready.saturating_add_signed(ready);
         }
-        self.gauge(Gauge::Submitted, submitted as i64);
-        self.gauge(Gauge::Ready, ready as i64);
+        if self.gauges.is_some() {
+            self.gauge(Gauge::Submitted, submitted as i64);
+            self.gauge(Gauge::Ready, ready as i64);
+        }
     }
 
     #[inline(always)]
