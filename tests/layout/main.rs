@@ -9,12 +9,16 @@ use std::process::Command;
 use imports::{Imports, Module};
 
 /// The parts of each crate, in order. A part may import only from itself and those before it.
-const LAYERS: [(&str, &str); 3] = [
+const LAYERS: [(&str, &str); 4] = [
     ("trace-analysis", "model pairing analyses report text"),
     ("analyzer", "ingest analyze render export cli"),
     (
         "tracer-plan",
         "refusal descriptor expr elf arch profile runtimes plan fuzzing testing",
+    ),
+    (
+        "tracer-user",
+        "terminal sys process engine lower sink drain session cli",
     ),
 ];
 

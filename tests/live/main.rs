@@ -5,6 +5,10 @@
 
 #[macro_use]
 mod harness;
+#[macro_use]
+#[path = "../common/trace.rs"]
+#[expect(dead_code, reason = "the replay tests use more of it")]
+mod trace;
 
 mod addresses;
 mod afterwards;
@@ -19,6 +23,7 @@ mod flight;
 mod harm;
 mod killed;
 mod lifecycle;
+mod lifetimes;
 mod openmp;
 mod planner;
 mod platform;

@@ -4,9 +4,9 @@ use std::io;
 
 use zerocopy::IntoBytes;
 
-use crate::Event;
 use crate::chunk::{self, Header};
 use crate::columns::Encoder;
+use crate::{Event, EventChunk};
 
 /// Higher levels gain little on columns of small differences.
 const ZSTD_LEVEL: i32 = 1;
@@ -79,6 +79,21 @@ impl Packer {
         self.events.take(&mut self.payload);
         self.pack(chunk::EVENTS, (self.first_ns, self.last_ns))
             .map(Some)
+    }
+
+    /// The events so far, uncompressed, for a reader in the same process.
+    pub fn take_chunk(&mut self, watermark_ns: u64) -> Option<EventChunk> {
+        (!self.events.is_empty()).then(|| {
+            let mut payload = Vec::new();
+            self.events.take(&mut payload);
+            EventChunk {
+                offset: 0,
+                first_ns: self.first_ns,
+                last_ns: self.last_ns,
+                watermark_ns,
+                payload,
+            }
+        })
     }
 
     /// No less than what [`Self::take`] would add to a file.

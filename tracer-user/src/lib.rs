@@ -1,17 +1,22 @@
-//! The recorder behind the `tracer` command. Internal: the command line is the interface.
+//! The recorder behind the `tracer` command. Internal: the command line is the interface, and
+//! modules are public only for the tests.
 //!
-//! Data moves one way, and `docs/architecture.md` follows it:
+//! A module imports only from those before it, and `docs/architecture.md` follows the data:
 //!
 //! ```text
-//! target -> tracer_plan -> kernel -> lower -> record
+//! terminal, sys, process, engine, lower, sink, drain, session, cli
 //! ```
 
-mod cli;
-mod kernel;
-mod lower;
-mod record;
-mod target;
+#![doc(hidden)]
+
+pub mod cli;
+pub mod drain;
+pub mod engine;
+pub mod lower;
+pub mod process;
+mod session;
+pub mod sink;
+mod sys;
 mod terminal;
 
-#[doc(hidden)]
 pub use cli::main;

@@ -27,6 +27,10 @@ pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
 }
 
+pub fn error(error: impl Display) {
+    say(format_args!("error: {error:#}"));
+}
+
 /// The cursor goes back to the line's start, so a launched command's output writes over it.
 pub fn show_status(line: &str) {
     HAS_STATUS.store(true, Ordering::Relaxed);

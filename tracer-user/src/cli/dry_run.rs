@@ -3,57 +3,44 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use anyhow::bail;
 use comfy_table::{Table, presets};
 use trace_format::printable;
 use tracer_plan::arch::Cost;
 
-use crate::record::{Subject, Survey};
-use crate::target::Process;
+use crate::process::Process;
+use crate::session::{ImagePlan, Survey};
 use crate::terminal;
 
-pub fn print(mut survey: Survey, processes: Vec<Process>) -> anyhow::Result<()> {
+const HEADER: [&str; 5] = ["probe", "site", "offset", "instruction", "cost"];
+
+pub fn print(survey: &mut Survey, processes: &[Process]) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     for process in processes {
-        let mut subject = Subject::new(process);
-        let plan = survey.plan(&mut subject)?;
-        for sites in plan
-            .sites
-            .chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary))
-        {
-            let binary = &sites[0].binary;
-            let build_id = binary
-                .build_id()
-                .map(|it| format!(", build id {it}"))
-                .unwrap_or_default();
-            writeln!(
-                out,
-                "{} (process {}{build_id})",
-                printable(&binary.path().to_string_lossy()),
-                subject.process.pid
-            )?;
+        let mut image = ImagePlan::default();
+        let plan = survey.plan(process, &mut image)?;
+        for sites in (plan.sites).chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary)) {
+            let (binary, pid) = (&sites[0].binary, process.pid);
+            let path = binary.path().to_string_lossy();
+            let build_id =
+                (binary.build_id()).map_or(String::new(), |id| format!(", build id {id}"));
+            writeln!(out, "{} (process {pid}{build_id})", printable(&path))?;
 
             let mut table = Table::new();
-            table.load_preset(presets::NOTHING).set_header([
-                "probe",
-                "site",
-                "offset",
-                "instruction",
-                "cost",
-            ]);
+            table.load_preset(presets::NOTHING).set_header(HEADER);
             for site in sites {
-                let it = site.describe(0);
-                survey.settle(&mut subject, site, None);
+                survey.settle(&mut image, site, None);
+                let site = site.describe(0);
+                let offset = format!("{:#x}", site.file_offset);
                 let row = [
-                    it.purpose,
-                    it.location,
-                    format!("{:#x}", it.file_offset),
-                    it.instruction,
-                    it.cost,
+                    site.purpose,
+                    site.location,
+                    offset,
+                    site.instruction,
+                    site.cost,
                 ];
                 table.add_row(row.iter().map(|cell| printable(cell)));
             }
-            let stepped = sites.iter().filter(|it| it.cost == Cost::Stepped).count();
+            let stepped = (sites.iter().filter(|site| site.cost == Cost::Stepped)).count();
             writeln!(out, "{}", table.trim_fmt())?;
             writeln!(
                 out,
@@ -61,14 +48,8 @@ pub fn print(mut survey: Survey, processes: Vec<Process>) -> anyhow::Result<()> 
                 sites.len() - stepped
             )?;
         }
-        subject
-            .findings
-            .warnings(&survey.planner.profiles)
-            .into_iter()
-            .for_each(terminal::warn);
+        let warnings = image.diagnostics.warnings(&survey.planner.profiles);
+        warnings.into_iter().for_each(terminal::warn);
     }
-    match survey.unmet() {
-        Some(unmet) => bail!(unmet.message),
-        None => Ok(()),
-    }
+    survey.unmet().map_or(Ok(()), |unmet| Err(unmet.into()))
 }

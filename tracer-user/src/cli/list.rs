@@ -13,7 +13,7 @@ use tracer_plan::plan::{Diagnostics, Planner};
 use tracer_plan::profile::{Pattern, Profile};
 
 use super::attach::open_running;
-use crate::target::{BinaryCache, print_warnings};
+use crate::process::{BinaryCache, print_warnings};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,12 +35,8 @@ impl List {
     pub fn execute(self) -> anyhow::Result<()> {
         let mut binaries = Vec::new();
         if let Some(pid) = self.pid {
-            binaries.extend(
-                BinaryCache::default()
-                    .images(&open_running(pid)?)?
-                    .into_iter()
-                    .map(|it| it.binary),
-            );
+            let mappings = BinaryCache::default().mappings(&open_running(pid)?)?;
+            binaries.extend(mappings.into_iter().map(|mapping| mapping.binary));
         }
         if let Some(path) = &self.binary {
             let binary = Binary::open(path).with_context(|| {
@@ -65,7 +61,7 @@ impl List {
                 ""
             };
             writeln!(out, "{}{note}", printable(&binary.path().to_string_lossy()))?;
-            let lines = runtimes(&planner, &binary)
+            let lines = (runtimes(&planner, &binary).into_iter())
                 .chain(usdt_probes(&binary, &pattern))
                 .chain(functions(&binary, &pattern));
             for line in lines {
@@ -77,60 +73,42 @@ impl List {
     }
 }
 
-fn runtimes(planner: &Planner, binary: &Arc<Binary>) -> impl Iterator<Item = String> {
-    let mut findings = Diagnostics::default();
-    planner
-        .plan(std::slice::from_ref(binary), 1)
-        .diagnostics
-        .into_iter()
-        .for_each(|it| findings.add(it));
-    let names: Vec<_> = findings
-        .profiles()
-        .map(|it| format!("runtime   {}", planner.profiles[it].name))
-        .collect();
-    names.into_iter()
+fn runtimes(planner: &Planner, binary: &Arc<Binary>) -> Vec<String> {
+    let mut diagnostics = Diagnostics::default();
+    for diagnostic in planner.plan(std::slice::from_ref(binary), 1).diagnostics {
+        diagnostics.add(diagnostic);
+    }
+    let line = |index: usize| format!("runtime   {}", planner.profiles[index].name);
+    diagnostics.profiles().map(line).collect()
 }
 
 fn usdt_probes(binary: &Binary, pattern: &Pattern) -> impl Iterator<Item = String> {
     let mut probes = BTreeMap::<_, Vec<_>>::new();
     for note in binary.usdt_notes() {
-        probes
-            .entry(format!("{}:{}", note.provider, note.name))
-            .or_default()
-            .push(note);
+        let name = format!("{}:{}", note.provider, note.name);
+        probes.entry(name).or_default().push(note);
     }
-    probes
-        .into_iter()
-        .filter(|(name, _)| pattern.matches(name))
-        .map(|(name, sites)| {
-            let semaphore = if sites[0].semaphore.is_some() {
-                ", semaphore"
-            } else {
-                ""
-            };
-            format!(
-                "usdt      {name}  (arguments: {}, sites: {}{semaphore})",
-                sites[0].operands.len(),
-                sites.len()
-            )
-        })
+    probes.retain(|name, _| pattern.matches(name));
+    probes.into_iter().map(|(name, notes)| {
+        let (arguments, sites) = (notes[0].operands.len(), notes.len());
+        let semaphore = notes[0].semaphore.map_or("", |_| ", semaphore");
+        format!("usdt      {name}  (arguments: {arguments}, sites: {sites}{semaphore})")
+    })
 }
 
 fn functions(binary: &Binary, pattern: &Pattern) -> impl Iterator<Item = String> {
-    let entries = binary.symbols().all().iter().filter(|it| {
-        it.is_code() && matches!(it.name().part, FunctionPart::Whole | FunctionPart::Clone)
-    });
-    let matching = entries
-        .filter(|it| pattern.matches(&it.name().readable()) || pattern.matches(it.name().stem));
-    let lines: BTreeSet<_> = matching
-        .map(|it| {
-            let note = if it.kind == SymbolKind::Resolver {
-                "  (IFUNC: cannot be probed by this name)"
-            } else {
-                ""
+    let mut lines = BTreeSet::new();
+    for symbol in (binary.symbols().all().iter()).filter(|symbol| symbol.is_code()) {
+        let name = symbol.name();
+        if matches!(name.part, FunctionPart::Whole | FunctionPart::Clone)
+            && (pattern.matches(&name.readable()) || pattern.matches(name.stem))
+        {
+            let note = match symbol.kind {
+                SymbolKind::Resolver => "  (IFUNC: cannot be probed by this name)",
+                _ => "",
             };
-            format!("function  {}{note}", it.name().with_parameters())
-        })
-        .collect();
+            lines.insert(format!("function  {}{note}", name.with_parameters()));
+        }
+    }
     lines.into_iter()
 }

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
+use trace_analysis::analyses::stopwatch::LatencyLimit;
 use tracer_plan::plan::{Planner, ProbeId};
 use tracer_plan::profile::{self, Detail, Probe, Profile};
 
 use super::quantities::{duration, latency_limit, max_size, percent, ring_size};
-use crate::kernel::Method;
-use crate::record::{Demand, Destination, FlightPlan, LatencyLimit, OutputPath, Settings, Survey};
+use crate::session::{Demand, Destination, Mode, Settings, Survey};
+use crate::sink::{FlightPlan, OutputPath};
+use crate::sys::bpf::Method;
 
 /// Even an idle window takes memory for each step of its length.
 const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -107,7 +109,7 @@ impl Selection {
         let mut profiles: Vec<Profile> = Vec::new();
         for name in &self.profile {
             let profile = Profile::load(name)?.at_detail(self.detail);
-            let is_new = profiles.iter().all(|it| it.name != profile.name);
+            let is_new = profiles.iter().all(|other| other.name != profile.name);
             ensure!(
                 is_new,
                 "two profiles are named `{}`: give each only once",
@@ -119,32 +121,20 @@ impl Selection {
 
         let probes = [self.span, self.call, self.usdt].concat();
         if !probes.is_empty() {
-            demands.extend((0..probes.len()).map(|probe| {
-                Demand::Probe(ProbeId {
-                    profile: profiles.len(),
-                    probe,
-                })
-            }));
+            let profile = profiles.len();
+            let ids = (0..probes.len()).map(|probe| ProbeId { profile, probe });
+            demands.extend(ids.map(Demand::Probe));
             profiles.push(Profile {
                 probes,
                 ..Profile::default()
             });
         }
         if profiles.is_empty() {
-            (profiles, demands) = (
-                Profile::built_in()
-                    .map(|it| it.at_detail(self.detail))
-                    .collect(),
-                vec![Demand::AnyRuntime],
-            );
+            profiles.extend(Profile::built_in().map(|profile| profile.at_detail(self.detail)));
+            demands.push(Demand::AnyRuntime);
         }
-        Ok(Survey::new(
-            Planner {
-                profiles,
-                may_move: !self.no_move,
-            },
-            demands,
-        ))
+        let may_move = !self.no_move;
+        Ok(Survey::new(Planner { profiles, may_move }, demands))
     }
 }
 
@@ -172,7 +162,7 @@ impl Recording {
             "a flight recorder may write several files, so -o cannot be a pipe or a device"
         );
         ensure!(
-            self.trigger_latency.iter().all(|it| it.most < keep),
+            self.trigger_latency.iter().all(|limit| limit.most < keep),
             "a task as slow as --trigger-latency would not fit in the window: make --flight-recorder longer"
         );
         let plan = FlightPlan {
@@ -183,25 +173,24 @@ impl Recording {
         Ok(Destination::Flight(output, plan))
     }
 
-    pub fn settings(&self, is_launched: bool) -> Settings {
+    pub fn settings(&self, mode: Mode) -> Settings {
         Settings {
             duration: self.duration,
             is_quiet: self.quiet,
-            is_launched,
-            ..self.probing.settings()
+            ..self.probing.settings(mode)
         }
     }
 }
 
 impl Probing {
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self, mode: Mode) -> Settings {
         Settings {
             ring_size: self.ring_size,
             method: self.attach_method,
             duration: None,
             max_overhead: self.max_overhead,
             is_quiet: true,
-            is_launched: false,
+            mode,
         }
     }
 }

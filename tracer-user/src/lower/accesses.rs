@@ -34,12 +34,8 @@ impl Accesses {
         if groups.current.len() < MAX_GROUP {
             groups.current.push(task);
         }
-        let awaited = groups
-            .previous
-            .iter()
-            .copied()
-            .filter(|it| *it != task)
-            .collect();
+        let mut awaited = groups.previous.clone();
+        awaited.retain(|other| *other != task);
         self.0.insert(data, groups);
         awaited
     }
@@ -47,20 +43,5 @@ impl Accesses {
     /// The handle is about to stand for other data.
     pub fn forget(&mut self, data: u64) {
         self.0.remove(data);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn readers_wait_for_the_writer_and_the_next_writer_for_them() {
-        let mut accesses = Accesses::default();
-        let awaited = [(1, 0), (2, 1), (3, 1), (4, 0), (5, 0)]
-            .map(|(task, group)| accesses.add(0xd0, task, group));
-        assert_eq!(awaited, [vec![], vec![1], vec![1], vec![2, 3], vec![4]]);
-        accesses.forget(0xd0);
-        assert!(accesses.add(0xd0, 6, 1).is_empty());
     }
 }

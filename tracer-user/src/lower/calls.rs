@@ -23,18 +23,19 @@ const MAX_JUMPS: usize = 64;
 /// are forgotten, and so have no end.
 const MAX_OPEN: usize = 1 << 20;
 
-/// The same for the tail calls that wait for one return.
+/// Bounds the tail calls that wait for one return, in the same way.
 const MAX_CHAIN: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Calls {
-    /// By stack address. There are several where one function has tail-called the next.
+    /// The key is the stack address. There are several where one function has tail-called the next.
     open: HashMap<u64, Vec<Call>>,
-    threads: HashMap<u32, Thread>,
+    threads: HashMap<u32, CallStack>,
 }
 
+/// What is known of one thread's calls.
 #[derive(Default)]
-struct Thread {
+struct CallStack {
     /// The jump to an entry that it has just taken, and at which stack address. There are several
     /// when a signal's handler runs between a jump and its target.
     jumps: Vec<(Role, u64)>,
@@ -42,16 +43,12 @@ struct Thread {
     depths: Vec<u64>,
 }
 
-impl Thread {
+impl CallStack {
     /// The jump that was taken at `depth`. Those further down the same stack are over as well.
     fn take_jump(&mut self, depth: u64) -> Option<Role> {
-        let jump = self
-            .jumps
-            .iter()
-            .find(|(_, at)| *at == depth)
-            .map(|(role, _)| *role);
-        self.jumps
-            .retain(|(_, at)| depth.wrapping_sub(*at) > SAME_STACK);
+        let taken = self.jumps.iter().find(|(_, at)| *at == depth);
+        let jump = taken.map(|(role, _)| *role);
+        (self.jumps).retain(|(_, at)| depth.wrapping_sub(*at) > SAME_STACK);
         jump
     }
 }
@@ -81,6 +78,11 @@ impl Call {
 }
 
 impl Calls {
+    /// Its calls stay open, since a fiber's may return on another thread.
+    pub fn end_thread(&mut self, tid: u32) {
+        self.threads.remove(&tid);
+    }
+
     pub fn note_jump(&mut self, frame: &Values<'_>) {
         let thread = self.threads.entry(frame.hit.tid).or_default();
         thread.take_jump(stack(frame));
@@ -114,18 +116,15 @@ impl Calls {
             chain.clear();
         }
         chain.push(call);
-        self.threads
-            .entry(frame.hit.tid)
-            .or_default()
-            .depths
-            .push(stack(frame));
+        let thread = self.threads.entry(frame.hit.tid).or_default();
+        thread.depths.push(stack(frame));
     }
 
     /// Takes out the spans that are switched off. Their calls stay until they are passed over.
     pub fn abandon(&mut self, off: &Switches) -> Vec<OpenSpan> {
         let calls = self.open.values_mut().flatten();
         calls
-            .flat_map(|call| call.spans.extract_if(.., |it| it.is_off(off)))
+            .flat_map(|call| call.spans.extract_if(.., |span| span.is_off(off)))
             .collect()
     }
 
@@ -135,12 +134,9 @@ impl Calls {
         let thread = self.threads.entry(frame.hit.tid).or_default();
         thread.take_jump(stack(frame));
         let (mut above, mut unwound) = (stack(frame), Vec::new());
-        let shallower = thread.depths.partition_point(|it| *it > above);
-        for depth in thread
-            .depths
-            .drain(shallower..)
-            .filter(|it| *it != stack(frame))
-        {
+        let shallower = thread.depths.partition_point(|depth| *depth > above);
+        let deeper = thread.depths.drain(shallower..);
+        for depth in deeper.filter(|depth| *depth != stack(frame)) {
             if above.abs_diff(depth) > SAME_STACK {
                 break;
             }
@@ -158,10 +154,8 @@ impl Calls {
         if chain.is_empty() {
             self.open.remove(&stack(frame));
         }
-        let is_foreign = call
-            .return_address
-            .zip(frame.number(Field::ReturnAddress))
-            .is_some_and(|(own, seen)| own != seen);
+        let addresses = call.return_address.zip(frame.number(Field::ReturnAddress));
+        let is_foreign = addresses.is_some_and(|(own, seen)| own != seen);
         Some((call, !is_foreign))
     }
 }

@@ -1,4 +1,5 @@
-//! Workers, nodes, and whether the scheduler in use lets steals be seen.
+//! Defines workers and nodes from the fields of a hit or of a table's row, and decides whether the
+//! scheduler in use lets steals be seen.
 
 use std::borrow::Cow;
 
@@ -6,43 +7,40 @@ use trace_format::Definition;
 use trace_format::definition::{Coverage, Node, Worker};
 use tracer_plan::profile::{Field, Profile};
 
-use super::Sink;
 use super::context::Context;
+use super::output::Output;
 
-pub fn define_worker(cx: &mut Context<'_, impl Sink>, id: u32, tid: Option<u32>) {
+pub fn define_worker(cx: &mut Context<'_>, id: u32, tid: Option<u32>) {
     let (name, kind, device) = identity(cx, "worker", id);
-    let (node, cpu) = (cx.values.id(Field::Node), cx.values.id(Field::Cpu));
-    let runtime = cx.profile.name.clone();
-    cx.sink.define(Definition::Worker(Worker {
+    cx.output.define(Definition::Worker(Worker {
         pid: cx.pid,
-        runtime,
+        runtime: cx.profile.name.clone(),
         id,
         name,
         kind,
         device,
-        node,
-        cpu,
+        node: cx.values.id(Field::Node),
+        cpu: cx.values.id(Field::Cpu),
         tid,
     }));
 }
 
-/// A worker that is known only as a thread.
-pub fn define_thread(cx: &mut Context<'_, impl Sink>, id: u32) {
+/// Defines a worker that is known only as a thread.
+pub fn define_thread(cx: &mut Context<'_>, id: u32) {
     let tid = cx.values.hit.tid;
-    let (runtime, name) = (cx.profile.name.clone(), format!("thread {tid}"));
-    cx.sink.define(Definition::Worker(Worker {
+    cx.output.define(Definition::Worker(Worker {
         pid: cx.pid,
-        runtime,
+        runtime: cx.profile.name.clone(),
         id,
-        name,
+        name: format!("thread {tid}"),
         tid: Some(tid),
         ..Worker::default()
     }));
 }
 
-pub fn define_node(cx: &mut Context<'_, impl Sink>, id: u32) {
+pub fn define_node(cx: &mut Context<'_>, id: u32) {
     let (name, kind, device) = identity(cx, "node", id);
-    cx.sink.define(Definition::Node(Node {
+    cx.output.define(Definition::Node(Node {
         pid: cx.pid,
         runtime: cx.profile.name.clone(),
         id,
@@ -53,22 +51,14 @@ pub fn define_node(cx: &mut Context<'_, impl Sink>, id: u32) {
 }
 
 /// The name, the kind and the device. Without a name of its own, it is called `CPU 0` or the like.
-fn identity(
-    cx: &mut Context<'_, impl Sink>,
-    noun: &str,
-    id: u32,
-) -> (String, Option<String>, Option<u32>) {
-    let (kind, device) = (
-        cx.text(Field::Kind).map(Cow::into_owned),
-        cx.values.id(Field::Device),
-    );
-    let name = cx
-        .text(Field::Name)
-        .map(Cow::into_owned)
-        .unwrap_or_else(|| match kind.as_ref().zip(device) {
-            Some((kind, device)) => format!("{kind} {device}"),
-            None => format!("{noun} {id}"),
-        });
+fn identity(cx: &mut Context<'_>, noun: &str, id: u32) -> (String, Option<String>, Option<u32>) {
+    let kind = cx.text(Field::Kind).map(Cow::into_owned);
+    let device = cx.values.id(Field::Device);
+    let name = match (cx.text(Field::Name), kind.as_ref().zip(device)) {
+        (Some(name), _) => name.into_owned(),
+        (None, Some((kind, device))) => format!("{kind} {device}"),
+        (None, None) => format!("{noun} {id}"),
+    };
     (name, kind, device)
 }
 
@@ -82,20 +72,20 @@ pub struct StealCoverage {
 }
 
 impl StealCoverage {
-    pub fn plan(&mut self, profile: &Profile, coverage: Coverage, sink: &mut impl Sink) {
+    pub fn plan(&mut self, profile: &Profile, coverage: Coverage, output: &mut dyn Output) {
         self.planned = Some(coverage);
-        self.declare(profile, sink);
+        self.declare(profile, output);
     }
 
-    pub fn see_scheduler(&mut self, profile: &Profile, name: &str, sink: &mut impl Sink) {
+    pub fn see_scheduler(&mut self, profile: &Profile, name: &str, output: &mut dyn Output) {
         self.has_scheduler = true;
-        if !profile.schedulers.iter().any(|it| it == name) {
+        if !profile.schedulers.iter().any(|known| known == name) {
             self.foreign_scheduler = Some(name.to_owned());
         }
-        self.declare(profile, sink);
+        self.declare(profile, output);
     }
 
-    fn declare(&self, profile: &Profile, sink: &mut impl Sink) {
+    fn declare(&self, profile: &Profile, output: &mut dyn Output) {
         let Some(mut coverage) = self.planned.clone() else {
             return;
         };
@@ -109,6 +99,6 @@ impl StealCoverage {
                 }
             };
         }
-        sink.define(Definition::Coverage(coverage));
+        output.define(Definition::Coverage(coverage));
     }
 }

@@ -1,22 +1,24 @@
-//! Makes the event that a probe stands for.
+//! Makes the event that a probe stands for, from its fields and from what came before.
+//!
+//! If a field that the event needs cannot be read, a loss takes its place. The loss reaches only as
+//! far as the pairing that the event takes part in.
 
 use std::borrow::Cow;
-use std::io;
 
 use trace_format::definition::{Coverage, subject};
-use trace_format::{Definition, Event, Kind};
+use trace_format::{Definition, Event, Kind, LossScope};
 use tracer_plan::profile::{EventKind, Field, Profile};
 
-use super::Sink;
 use super::accesses::Accesses;
 use super::context::Context;
 use super::definitions::{self, StealCoverage};
+use super::output::Output;
 use super::recent::Recent;
 use super::spans::{OpenSpan, Spans};
 use super::tasks::{Stage, Tasks};
 use super::workers::Workers;
 
-/// What is remembered of one runtime in one process.
+/// What is remembered of one runtime in one process image.
 #[derive(Default)]
 pub struct Runtime {
     /// A library may link a runtime that it never uses, whose zeros must not pass for the
@@ -24,7 +26,7 @@ pub struct Runtime {
     held_coverage: Vec<Coverage>,
     pub is_in_use: bool,
     tasks: Tasks,
-    workers: Workers,
+    pub workers: Workers,
     steal_coverage: StealCoverage,
     pub spans: Spans,
     accesses: Accesses,
@@ -35,13 +37,13 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn cover(&mut self, profile: &Profile, coverage: Coverage, sink: &mut impl Sink) {
+    pub fn cover(&mut self, profile: &Profile, coverage: Coverage, output: &mut dyn Output) {
         if !self.is_in_use {
             self.held_coverage.push(coverage);
         } else if coverage.subject == subject::STEALS {
-            self.steal_coverage.plan(profile, coverage, sink);
+            self.steal_coverage.plan(profile, coverage, output);
         } else {
-            sink.define(Definition::Coverage(coverage));
+            output.define(Definition::Coverage(coverage));
         }
     }
 
@@ -49,166 +51,151 @@ impl Runtime {
         self.is_in_use || !self.held_coverage.is_empty()
     }
 
-    pub fn mark_in_use(&mut self, profile: &Profile, sink: &mut impl Sink) {
+    pub fn mark_in_use(&mut self, profile: &Profile, output: &mut dyn Output) {
         self.is_in_use = true;
         for coverage in std::mem::take(&mut self.held_coverage) {
-            self.cover(profile, coverage, sink);
+            self.cover(profile, coverage, output);
         }
     }
 
-    pub fn take_unresolved_steals(&mut self) -> impl Iterator<Item = (u32, Kind<'static>)> {
-        self.workers.take_postponed_steals()
+    /// Forgets the thread, whose id may come back, and returns the events that waited on it.
+    pub fn end_thread(&mut self, tid: u32) -> impl Iterator<Item = Kind<'static>> + use<> {
+        self.tasks.end_thread(tid);
+        self.spans.end_thread(tid);
+        self.workers.end_thread(tid)
     }
 
     /// Returns the span, if the event is a [`EventKind::Span`].
-    pub fn lower(
-        &mut self,
-        kind: EventKind,
-        mut cx: Context<'_, impl Sink>,
-    ) -> io::Result<Option<OpenSpan>> {
+    pub fn lower(&mut self, kind: EventKind, cx: &mut Context<'_>) -> Option<OpenSpan> {
         let values = cx.values;
         let is_readable = |field: &Field| field.is_text() || values.number(*field).is_some();
         match values.holds() {
-            Some(false) => Ok(None),
-            Some(true) if kind == EventKind::Span => self
-                .begin_span("function", &mut cx)
-                .map(|(_, span)| Some(span)),
+            Some(false) => {}
+            Some(true) if kind == EventKind::Span => {
+                return Some(begin_span(&mut self.spans, "function", cx).1);
+            }
             Some(true) if kind.fields().0.iter().all(is_readable) || kind == EventKind::Counter => {
-                self.emit(kind, &mut cx).map(|()| None)
+                self.emit(kind, cx);
             }
             // A table's row that cannot be read is of a runtime that is not set up yet.
-            _ if values.hit.tid == 0 => Ok(None),
-            _ => cx
-                .emit(Kind::Loss {
-                    until_ns: values.hit.time_ns,
-                    site: Some(values.hit.site),
-                    count: Some(1),
-                })
-                .map(|()| None),
+            _ if values.hit.tid == 0 => {}
+            _ => {
+                let (time_ns, site) = (values.hit.time_ns, Some(values.hit.site));
+                (cx.output).event(&Event::lost(time_ns, cx.source(), site, loss_scope(kind)));
+            }
         }
+        None
     }
 
-    fn emit(&mut self, kind: EventKind, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
+    fn emit(&mut self, kind: EventKind, cx: &mut Context<'_>) {
         use EventKind as E;
         use Field as F;
 
         let (values, tid) = (cx.values, cx.values.hit.tid);
         let required = |field| values.number(field).unwrap_or_default();
-        let (handle, id, bytes) = (
-            || values.number(F::Task),
-            || values.number(F::Id),
-            || values.number(F::Bytes),
-        );
+        let handle = || values.number(F::Task);
+        let (id, bytes) = (|| values.number(F::Id), || values.number(F::Bytes));
         let event = match kind {
             E::Worker | E::WorkerStart | E::Node | E::Scheduler | E::Name => {
-                self.define(kind, cx);
-                None
+                return self.define(kind, cx);
             }
-            E::TaskCreate => {
-                self.tasks.create(required(F::Task));
-                None
-            }
+            E::TaskCreate => return self.tasks.create(required(F::Task)),
             E::TaskSubmit => return self.submit_task(required(F::Task), cx),
-            E::TaskReady => Some(Kind::TaskReady {
+            E::TaskReady => Kind::TaskReady {
                 task: self.tasks.advance(required(F::Task), Stage::Ready),
                 priority: values.signed(F::Priority),
-            }),
-            E::TaskDequeue => self
-                .tasks
-                .dequeue(tid, handle())
-                .map(|task| Kind::TaskDone { task }),
+            },
+            E::TaskDequeue => match self.tasks.dequeue(tid, handle()) {
+                Some(task) => Kind::TaskDone { task },
+                None => return,
+            },
             E::TaskStart => return self.start_task(cx),
-            E::TaskSuspend => Some(Kind::TaskSuspend {
+            E::TaskSuspend => Kind::TaskSuspend {
                 task: self.tasks.suspend(tid, required(F::Task)),
-            }),
-            E::TaskResume => Some(Kind::TaskResume {
+            },
+            E::TaskResume => Kind::TaskResume {
                 task: self.tasks.resume(tid, required(F::Task)),
                 worker: self.running_worker(cx),
-            }),
-            E::TaskEnd => match values.number(F::Frame) {
-                Some(frame) => self
-                    .tasks
-                    .end_at(tid, frame)
-                    .map(|task| Kind::TaskEnd { task }),
-                None => Some(Kind::TaskEnd {
-                    task: self.tasks.end(tid, handle()),
-                }),
             },
-            E::TaskDone => Some(Kind::TaskDone {
+            E::TaskEnd => {
+                let ended = match values.number(F::Frame) {
+                    Some(frame) => self.tasks.end_at(tid, frame),
+                    None => Some(self.tasks.end(tid, handle())),
+                };
+                let Some(task) = ended else { return };
+                Kind::TaskEnd { task }
+            }
+            E::TaskDone => Kind::TaskDone {
                 task: self.tasks.retire(required(F::Task)),
-            }),
-            E::Dependency => Some(Kind::Dependency {
+            },
+            E::Dependency => Kind::Dependency {
                 before: self.tasks.current(required(F::Before)),
                 after: self.tasks.advance(required(F::After), Stage::Named),
                 implicit: required(F::Implicit) != 0,
-            }),
+            },
             E::Access => return self.access(required(F::Data), cx),
-            E::Tag => Some(Kind::Tag {
+            E::Tag => Kind::Tag {
                 tag: required(F::Tag),
                 task: self.tasks.advance(required(F::Task), Stage::Named),
-            }),
-            E::TagDependency => Some(Kind::TagDependency {
+            },
+            E::TagDependency => Kind::TagDependency {
                 before: required(F::Before),
                 after: required(F::After),
-            }),
-            E::TagDone => Some(Kind::TagDone {
+            },
+            E::TagDone => Kind::TagDone {
                 tag: required(F::Tag),
-            }),
-            E::Steal => self.steal(cx),
+            },
+            E::Steal => return self.steal(cx),
             E::Copy => {
                 id().inspect(|id| self.open_copies.insert(*id, ()));
-                Some(Kind::Copy {
+                Kind::Copy {
                     src: values.id(F::Src),
                     dst: values.id(F::Dst),
                     bytes: bytes(),
                     id: id(),
-                })
+                }
             }
-            E::CopyEnd => self
-                .open_copies
-                .remove(required(F::Id))
-                .map(|()| Kind::CopyEnd {
-                    id: required(F::Id),
-                }),
-            E::Message => Some(Kind::Message {
+            E::CopyEnd if self.open_copies.remove(required(F::Id)).is_none() => return,
+            E::CopyEnd => Kind::CopyEnd {
+                id: required(F::Id),
+            },
+            E::Message => Kind::Message {
                 src: self.worker(F::Src, cx),
                 dst: self.worker(F::Dst, cx),
                 bytes: bytes(),
                 id: id(),
-            }),
-            E::MessageReceive => Some(Kind::MessageReceive {
+            },
+            E::MessageReceive => Kind::MessageReceive {
                 id: required(F::Id),
-            }),
+            },
             E::Span | E::SpanBegin => {
-                let (name, span) = self.begin_span("user", cx)?;
-                self.spans.open(span, id(), &name);
-                None
+                let (name, span) = begin_span(&mut self.spans, "user", cx);
+                return self.spans.open(span, id(), &name);
             }
-            E::SpanEnd => Some(Kind::SpanEnd {
+            E::SpanEnd => Kind::SpanEnd {
                 span: self.spans.close(tid, id(), cx.text(F::Name).as_deref()),
-            }),
+            },
             E::Instant => {
                 let name = &cx.text(F::Name).unwrap_or_default();
-                let instant = cx.event(Kind::Instant { name, args: &[] });
+                let (time_ns, source) = (values.hit.time_ns, cx.source());
                 return values.with_args(cx.names, |args| {
-                    cx.sink.event(&Event {
-                        kind: Kind::Instant { name, args },
-                        ..instant
-                    })
+                    let kind = Kind::Instant { name, args };
+                    cx.output.event(&Event {
+                        time_ns,
+                        source,
+                        kind,
+                    });
                 });
             }
-            E::Counter => {
-                let name = &cx.text(F::Name).unwrap_or_default();
-                return cx.emit(Kind::Counter {
-                    name,
-                    value: values.signed(F::Value),
-                });
-            }
+            E::Counter => Kind::Counter {
+                name: &cx.text(F::Name).unwrap_or_default(),
+                value: values.signed(F::Value),
+            },
         };
-        event.map_or(Ok(()), |event| cx.emit(event))
+        cx.emit(event);
     }
 
-    fn submit_task(&mut self, handle: u64, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
+    fn submit_task(&mut self, handle: u64, cx: &mut Context<'_>) {
         let task = self.tasks.advance(handle, Stage::Submitted);
         if cx.profile.has_shared_queue
             && let Some(creator) = self.worker(Field::Worker, cx)
@@ -220,87 +207,74 @@ impl Runtime {
             task,
             name: name.as_deref(),
             priority: cx.values.signed(Field::Priority),
-        })
+        });
     }
 
-    fn start_task(&mut self, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
+    fn start_task(&mut self, cx: &mut Context<'_>) {
         let (values, tid) = (cx.values, cx.values.hit.tid);
-        let task = self
-            .tasks
-            .start(tid, values.number(Field::Task), values.number(Field::Frame));
+        let (handle, frame) = (values.number(Field::Task), values.number(Field::Frame));
+        let task = self.tasks.start(tid, handle, frame);
         let worker = self.running_worker(cx);
-        self.workers
-            .settle_steals(tid, task, worker)
-            .try_for_each(|steal| cx.emit(steal))?;
-        if let Some(creator) = self.creators.remove(task).filter(|it| Some(*it) != worker) {
+        (self.workers.settle_steals(tid, task, worker)).for_each(|steal| cx.emit(steal));
+        if let Some(creator) = self.creators.remove(task).filter(|id| Some(*id) != worker) {
             cx.emit(Kind::Migration {
                 src: Some(creator),
                 dst: worker,
                 task: Some(task),
-            })?;
+            });
         }
         let name = cx.text(Field::Name);
         cx.emit(Kind::TaskStart {
             task,
             name: name.as_deref(),
             worker,
-        })
+        });
     }
 
-    fn steal(&mut self, cx: &mut Context<'_, impl Sink>) -> Option<Kind<'static>> {
+    fn steal(&mut self, cx: &mut Context<'_>) {
         let (thief, victim) = (self.worker(Field::Thief, cx), cx.values.id(Field::Victim));
-        let task = cx
-            .values
-            .number(Field::Task)
-            .map(|it| self.tasks.advance(it, Stage::Named));
+        let task = self.named_task(Field::Task, cx);
         if thief.is_none() && !cx.values.has(Field::Thief) && cx.profile.tasks_name_workers() {
-            self.workers.postpone_steal(cx.values.hit.tid, victim, task);
-            return None;
+            return self.workers.postpone_steal(cx.values.hit.tid, victim, task);
         }
-        Some(Kind::Steal {
+        cx.emit(Kind::Steal {
             thief,
             victim,
             task,
-        })
+        });
     }
 
     /// One task takes the data, and the same one or a `releaser` gives it back.
-    fn access(&mut self, data: u64, cx: &mut Context<'_, impl Sink>) -> io::Result<()> {
-        let mut named = |field| {
-            cx.values
-                .number(field)
-                .map(|it| self.tasks.advance(it, Stage::Named))
+    fn access(&mut self, data: u64, cx: &mut Context<'_>) {
+        let Some(after) = self.named_task(Field::Task, cx) else {
+            return self.accesses.forget(data);
         };
-        let Some(after) = named(Field::Task) else {
-            self.accesses.forget(data);
-            return Ok(());
-        };
-        let releaser = named(Field::Releaser).unwrap_or(after);
-        let awaited =
-            self.accesses
-                .add(data, releaser, cx.values.number(Field::Group).unwrap_or(0));
-        let edges = awaited
-            .into_iter()
-            .map(|before| (before, after))
-            .chain([(after, releaser)]);
-        edges
-            .filter(|(before, after)| before != after)
-            .try_for_each(|(before, after)| {
+        let releaser = self.named_task(Field::Releaser, cx).unwrap_or(after);
+        let group = cx.values.number(Field::Group).unwrap_or(0);
+        let awaited = self.accesses.add(data, releaser, group);
+        let edges = awaited.into_iter().map(|before| (before, after));
+        for (before, after) in edges.chain([(after, releaser)]) {
+            if before != after {
                 cx.emit(Kind::Dependency {
                     before,
                     after,
                     implicit: true,
-                })
-            })
+                });
+            }
+        }
     }
 
-    fn define(&mut self, kind: EventKind, cx: &mut Context<'_, impl Sink>) {
+    fn named_task(&mut self, field: Field, cx: &Context<'_>) -> Option<u64> {
+        Some(self.tasks.advance(cx.values.number(field)?, Stage::Named))
+    }
+
+    fn define(&mut self, kind: EventKind, cx: &mut Context<'_>) {
         let tid = cx.values.hit.tid;
         match (kind, cx.values.id(Field::Id)) {
             (EventKind::Scheduler, _) => {
                 let name = cx.text(Field::Name).unwrap_or_default();
                 self.steal_coverage
-                    .see_scheduler(cx.profile, &name, cx.sink);
+                    .see_scheduler(cx.profile, &name, cx.output);
             }
             (EventKind::WorkerStart, None) => {
                 self.worker(Field::Id, cx);
@@ -320,47 +294,57 @@ impl Runtime {
     }
 
     /// The worker that `field` gives or, without that field, the one that this thread is.
-    fn worker(&mut self, field: Field, cx: &mut Context<'_, impl Sink>) -> Option<u32> {
+    fn worker(&mut self, field: Field, cx: &mut Context<'_>) -> Option<u32> {
         if cx.values.has(field) {
             return cx.values.id(field);
         }
         let tid = cx.values.hit.tid;
         self.workers.of_thread(tid).or_else(|| {
-            let id = cx
-                .profile
-                .leaves_workers_unnumbered()
-                .then(|| self.workers.number(tid))?;
+            let is_unnumbered = cx.profile.leaves_workers_unnumbered();
+            let id = is_unnumbered.then(|| self.workers.number(tid))?;
             definitions::define_thread(cx, id);
             Some(id)
         })
     }
 
-    fn running_worker(&mut self, cx: &mut Context<'_, impl Sink>) -> Option<u32> {
+    fn running_worker(&mut self, cx: &mut Context<'_>) -> Option<u32> {
         self.worker(Field::Worker, cx)
-            .inspect(|it| self.workers.learn(cx.values.hit.tid, *it))
+            .inspect(|id| self.workers.learn(cx.values.hit.tid, *id))
     }
+}
 
-    fn begin_span<'a>(
-        &mut self,
-        usual_state: &str,
-        cx: &mut Context<'a, impl Sink>,
-    ) -> io::Result<(Cow<'a, str>, OpenSpan)> {
-        let (state, name) = (
-            cx.text(Field::State),
-            cx.text(Field::Name).unwrap_or_default(),
-        );
-        let span = self.spans.fresh_id();
-        cx.emit(Kind::SpanBegin {
-            span,
-            state: state.as_deref().unwrap_or(usual_state),
-            name: &name,
-        })?;
-        let open = OpenSpan {
-            profile: cx.profile_index,
-            span,
-            tid: cx.values.hit.tid,
-            switch: cx.values.action.need.switches().next().cloned(),
-        };
-        Ok((name, open))
+fn begin_span<'a>(
+    spans: &mut Spans,
+    usual_state: &str,
+    cx: &mut Context<'a>,
+) -> (Cow<'a, str>, OpenSpan) {
+    let state = cx.text(Field::State);
+    let name = cx.text(Field::Name).unwrap_or_default();
+    let span = spans.fresh_id();
+    cx.emit(Kind::SpanBegin {
+        span,
+        state: state.as_deref().unwrap_or(usual_state),
+        name: &name,
+    });
+    let open = OpenSpan {
+        profile: cx.profile_index,
+        span,
+        tid: cx.values.hit.tid,
+        switch: cx.values.action.need.switches().next().cloned(),
+    };
+    (name, open)
+}
+
+fn loss_scope(kind: EventKind) -> LossScope {
+    use EventKind as E;
+
+    match kind {
+        // These decide which task a handle means, on any thread.
+        E::TaskCreate | E::TaskDequeue | E::TaskStart | E::TaskResume | E::TaskDone => {
+            LossScope::Process
+        }
+        // The thread's next end could close the wrong task or span.
+        E::Span | E::SpanBegin | E::SpanEnd | E::TaskSuspend | E::TaskEnd => LossScope::Thread,
+        _ => LossScope::Value,
     }
 }

@@ -1,6 +1,7 @@
-//! What one probe read.
+//! A hit is one firing of a probe: the value of each step of its recipe, and the strings that it
+//! read. It borrows from the drain's buffer, unless it is saved for a later return.
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Hit<'a> {
     pub time_ns: u64,
     pub site: u32,

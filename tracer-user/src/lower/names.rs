@@ -1,10 +1,11 @@
-//! Finds the text that a probe cannot read for itself.
+//! Finds the text that a probe cannot read for itself: the symbol at an address, the class behind a
+//! virtual table, or a name that the runtime gave to a number earlier.
 
 use foldhash::HashMap;
 use tracer_plan::elf::SymbolName;
 
 use super::hit;
-use crate::target::AddressSpace;
+use crate::process::AddressSpace;
 
 /// Bounds each table, whose keys the traced program chooses.
 const MAX_NAMES: usize = 1 << 16;
@@ -22,7 +23,7 @@ impl Names {
         &self.space
     }
 
-    /// An address may mean something else now.
+    /// An address may mean something else now, so the cached names go.
     pub fn set_space(&mut self, space: AddressSpace) {
         self.space = space;
         self.symbols.clear();
@@ -38,18 +39,12 @@ impl Names {
     /// From the class's run-time type information, which stripping leaves in place.
     pub fn class(&mut self, virtual_table: u64) -> Option<&str> {
         let read = || {
-            let type_info = self
-                .space
-                .constant_pointer(virtual_table - 8)
-                .filter(|it| *it != 0)?;
-            let mangled = hit::decode(
-                &self
-                    .space
-                    .string(self.space.constant_pointer(type_info.wrapping_add(8))?)?,
-            );
+            let pointer = |address| self.space.constant_pointer(address);
+            let type_info = pointer(virtual_table - 8).filter(|address| *address != 0)?;
+            let mangled = hit::decode(&self.space.string(pointer(type_info.wrapping_add(8))?)?);
             // A star marks a type that is local to its file.
-            let readable = SymbolName::new(&format!("_ZTS{}", mangled.trim_start_matches('*')))
-                .with_parameters();
+            let symbol = format!("_ZTS{}", mangled.trim_start_matches('*'));
+            let readable = SymbolName::new(&symbol).with_parameters();
             Some(unqualified(readable.trim_start_matches("typeinfo name for ")).to_owned())
         };
         bounded(&mut self.classes)

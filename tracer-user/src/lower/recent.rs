@@ -1,4 +1,5 @@
-//! A map that forgets its oldest entries, for keys that a traced program chooses.
+//! A map that forgets its oldest entries, for keys that a traced program chooses. It has two
+//! generations, and drops the older one when the younger is full.
 
 use foldhash::HashMap;
 
@@ -34,7 +35,10 @@ impl<V, const LIMIT: usize> Recent<V, LIMIT> {
     pub fn extract_if(&mut self, is_wanted: impl Fn(&V) -> bool) -> Vec<V> {
         let mut taken = Vec::new();
         for map in [&mut self.old, &mut self.young] {
-            taken.extend(map.extract_if(|_, it| is_wanted(it)).map(|(_, it)| it));
+            taken.extend(
+                map.extract_if(|_, value| is_wanted(value))
+                    .map(|(_, value)| value),
+            );
         }
         taken
     }

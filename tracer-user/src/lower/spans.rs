@@ -1,4 +1,5 @@
-//! Pairs the spans whose two ends are separate probes.
+//! Pairs the spans whose two ends are separate probes. An end finds its beginning by a key that
+//! both carry, or else is that of its thread's innermost span of the same name.
 
 use foldhash::HashMap;
 use tracer_plan::plan::{Switch, Switches};
@@ -18,7 +19,9 @@ pub struct OpenSpan {
 
 impl OpenSpan {
     pub fn is_off(&self, off: &Switches) -> bool {
-        self.switch.as_ref().is_some_and(|it| off.contains(it))
+        self.switch
+            .as_ref()
+            .is_some_and(|switch| off.contains(switch))
     }
 }
 
@@ -54,23 +57,24 @@ impl Spans {
             Some(key) => self.by_key.remove(key),
             None => {
                 let open = self.by_thread.entry(tid).or_default();
-                let at = open
-                    .iter()
-                    .rposition(|(it, _)| name.is_none_or(|name| it == name));
+                let is_named = |own: &str| name.is_none_or(|name| own == name);
+                let at = open.iter().rposition(|(own, _)| is_named(own));
                 at.map(|at| open.remove(at).1)
             }
         };
-        found.map_or_else(|| self.fresh_id(), |it| it.span)
+        found.map_or_else(|| self.fresh_id(), |open| open.span)
+    }
+
+    pub fn end_thread(&mut self, tid: u32) {
+        self.by_thread.remove(&tid);
     }
 
     /// Takes out those that are switched off.
     pub fn abandon(&mut self, off: &Switches) -> Vec<OpenSpan> {
-        let mut taken = self.by_key.extract_if(|it| it.is_off(off));
+        let mut taken = self.by_key.extract_if(|span| span.is_off(off));
         for open in self.by_thread.values_mut() {
-            taken.extend(
-                open.extract_if(.., |(_, it)| it.is_off(off))
-                    .map(|(_, it)| it),
-            );
+            let named = open.extract_if(.., |(_, span)| span.is_off(off));
+            taken.extend(named.map(|(_, span)| span));
         }
         taken
     }

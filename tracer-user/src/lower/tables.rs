@@ -8,45 +8,37 @@ use tracer_plan::profile::Field;
 
 use super::hit::{Hit, SavedHit};
 use super::values::Values;
-use crate::target::AddressSpace;
+use crate::process::AddressSpace;
 
 /// The count comes from the traced program, which may hold anything.
 const MAX_ROWS: u64 = 1 << 16;
 
 pub fn rows(table: &RuntimeTable, space: &AddressSpace, time_ns: u64) -> Vec<SavedHit> {
-    let Some(image) = space
-        .images
-        .iter()
-        .find(|it| Arc::ptr_eq(&it.binary, &table.binary))
-    else {
+    let mut mappings = space.mappings.iter();
+    let Some(mapping) = mappings.find(|mapping| Arc::ptr_eq(&mapping.binary, &table.binary)) else {
         return Vec::new();
     };
     let read = |reading: &Reading, row| {
         let mut slots: Slots = [0; _];
         slots[0] = row;
-        slots[usize::from(slot::IP)] = image.load_bias;
+        slots[usize::from(slot::IP)] = mapping.load_bias;
         let Outcome::Record { unreadable } = reading.recipe.run(&mut slots, &mut Outside(space))
         else {
             return None;
         };
-        let values = &slots[slot::VALUES.into()..];
-        Some(
-            Hit {
-                time_ns,
-                site: 0,
-                tid: 0,
-                unreadable,
-                values,
-                strings: &[],
-            }
-            .save(),
-        )
+        let hit = Hit {
+            time_ns,
+            unreadable,
+            values: &slots[slot::VALUES.into()..],
+            ..Hit::default()
+        };
+        Some(hit.save())
     };
-    let count = read(&table.count, 0)
-        .and_then(|it| Values::new(table.count.actions.first()?, &it.hit()).number(Field::Value));
-    (0..count.filter(|it| *it <= MAX_ROWS).unwrap_or(0))
-        .filter_map(|row| read(&table.row, row))
-        .collect()
+    let value =
+        |row: SavedHit| Values::new(table.count.actions.first()?, &row.hit()).number(Field::Value);
+    let count = read(&table.count, 0).and_then(value);
+    let rows = 0..count.filter(|count| *count <= MAX_ROWS).unwrap_or(0);
+    rows.filter_map(|row| read(&table.row, row)).collect()
 }
 
 struct Outside<'a>(&'a AddressSpace);

@@ -60,12 +60,8 @@ impl Tasks {
 
     /// The id that `handle` has or last had.
     pub fn current(&mut self, handle: u64) -> u64 {
-        let known = self
-            .live
-            .get(handle)
-            .map(|(id, _)| id)
-            .or_else(|| self.finished.get(handle))
-            .copied();
+        let live = self.live.get(handle).map(|(id, _)| id);
+        let known = live.or_else(|| self.finished.get(handle)).copied();
         known.unwrap_or_else(|| self.advance(handle, Stage::Named))
     }
 
@@ -81,11 +77,7 @@ impl Tasks {
         if let Some((handle, id)) = unstarted {
             self.finish(handle, id);
         }
-        if let Some(handle) = handle.filter(|it| {
-            self.live
-                .get(*it)
-                .is_some_and(|(_, stage)| *stage == Stage::Ready)
-        }) {
+        if let Some(handle) = handle.filter(|handle| self.id_at(*handle, Stage::Ready).is_some()) {
             let id = self.advance(handle, Stage::Dequeued);
             self.dequeued.insert(tid, (handle, id));
         }
@@ -97,24 +89,17 @@ impl Tasks {
             Some(handle) => self.advance(handle, Stage::Started),
             None => self.fresh_id(),
         };
-        if self.dequeued.get(&tid).is_some_and(|(_, it)| *it == id) {
+        if (self.dequeued.get(&tid)).is_some_and(|(_, taken)| *taken == id) {
             self.dequeued.remove(&tid);
         }
         self.run_on(tid, Running { id, handle, frame })
     }
 
     pub fn resume(&mut self, tid: u32, handle: u64) -> u64 {
-        let id = self
-            .started(handle)
-            .unwrap_or_else(|| self.advance(handle, Stage::Started));
-        self.run_on(
-            tid,
-            Running {
-                id,
-                handle: Some(handle),
-                frame: None,
-            },
-        )
+        let started = self.id_at(handle, Stage::Started);
+        let id = started.unwrap_or_else(|| self.advance(handle, Stage::Started));
+        let (handle, frame) = (Some(handle), None);
+        self.run_on(tid, Running { id, handle, frame })
     }
 
     pub fn suspend(&mut self, tid: u32, handle: u64) -> u64 {
@@ -130,7 +115,7 @@ impl Tasks {
     /// Ends the task whose body was called from `frame`. There may be none: the instruction after
     /// a call can be reached in other ways.
     pub fn end_at(&mut self, tid: u32, frame: u64) -> Option<u64> {
-        let task = self.take_running(tid, |it| it.frame == Some(frame))?;
+        let task = self.take_running(tid, |task| task.frame == Some(frame))?;
         Some(self.finish_running(task))
     }
 
@@ -141,6 +126,11 @@ impl Tasks {
         id
     }
 
+    pub fn end_thread(&mut self, tid: u32) {
+        self.running.remove(&tid);
+        self.dequeued.remove(&tid);
+    }
+
     fn finish(&mut self, handle: u64, id: u64) {
         if self.live.get(handle).is_some_and(|(live, _)| *live == id) {
             self.live.remove(handle);
@@ -148,11 +138,10 @@ impl Tasks {
         self.finished.insert(handle, id);
     }
 
-    fn started(&self, handle: u64) -> Option<u64> {
-        self.live
-            .get(handle)
-            .filter(|(_, stage)| *stage == Stage::Started)
-            .map(|(id, _)| *id)
+    /// The id of the task, if it is at exactly this stage.
+    fn id_at(&self, handle: u64, wanted: Stage) -> Option<u64> {
+        let (id, stage) = *self.live.get(handle)?;
+        (stage == wanted).then_some(id)
     }
 
     fn finish_running(&mut self, task: Running) -> u64 {
@@ -164,17 +153,12 @@ impl Tasks {
 
     /// The thread is asked first, because the handle may already stand for the next task.
     fn take_off(&mut self, tid: u32, handle: Option<u64>) -> Running {
-        self.take_running(tid, |it| handle.is_none() || it.handle == handle)
-            .unwrap_or_else(|| {
-                let id = handle
-                    .and_then(|it| self.started(it))
-                    .unwrap_or_else(|| self.fresh_id());
-                Running {
-                    id,
-                    handle,
-                    frame: None,
-                }
-            })
+        let own = self.take_running(tid, |task| handle.is_none() || task.handle == handle);
+        own.unwrap_or_else(|| {
+            let started = handle.and_then(|handle| self.id_at(handle, Stage::Started));
+            let (id, frame) = (started.unwrap_or_else(|| self.fresh_id()), None);
+            Running { id, handle, frame }
+        })
     }
 
     fn take_running(&mut self, tid: u32, is_wanted: impl Fn(&Running) -> bool) -> Option<Running> {
@@ -195,68 +179,5 @@ impl Tasks {
     fn fresh_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const A: u64 = 0xa0;
-
-    #[test]
-    fn a_recycled_address_is_a_new_task_and_a_second_push_is_not() {
-        let mut tasks = Tasks::default();
-        for id in [1, 2] {
-            assert_eq!(
-                [
-                    tasks.advance(A, Stage::Ready),
-                    tasks.advance(A, Stage::Ready)
-                ],
-                [id, id]
-            );
-            assert_eq!(
-                [
-                    tasks.start(7, Some(A), None),
-                    tasks.end(7, Some(A)),
-                    tasks.retire(A)
-                ],
-                [id; 3]
-            );
-        }
-    }
-
-    #[test]
-    fn a_task_whose_address_is_reused_while_it_runs_keeps_its_end() {
-        let mut tasks = Tasks::default();
-        let first = tasks.start(7, Some(A), None);
-        let second = tasks.advance(A, Stage::Ready);
-        assert_eq!(
-            [tasks.end(7, Some(A)), tasks.start(8, Some(A), None)],
-            [first, second]
-        );
-        assert_ne!(first, second);
-    }
-
-    #[test]
-    fn an_item_that_never_starts_does_not_lend_its_wait_to_the_next() {
-        let mut tasks = Tasks::default();
-        let forwarded = tasks.advance(A, Stage::Ready);
-        assert_eq!(tasks.dequeue(7, Some(A)), None);
-        let next = tasks.advance(A, Stage::Ready);
-        assert_eq!(tasks.dequeue(7, Some(A)), Some(forwarded));
-        assert_eq!(
-            (tasks.start(7, Some(A), None), tasks.dequeue(7, None)),
-            (next, None)
-        );
-        assert_ne!(forwarded, next);
-    }
-
-    #[test]
-    fn an_end_after_a_late_attach_takes_no_other_tasks_id() {
-        let mut tasks = Tasks::default();
-        let waiting = tasks.advance(A, Stage::Ready);
-        assert_ne!(tasks.end(7, Some(A)), waiting);
-        assert_eq!(tasks.start(7, Some(A), None), waiting);
     }
 }

@@ -1,4 +1,7 @@
 //! Gets an action's fields out of a hit.
+//!
+//! A field names the steps of the recipe that hold its value. One behind a null pointer is absent,
+//! which is no fault, and one in memory that the probe could not read is unreadable.
 
 use std::borrow::Cow;
 
@@ -71,9 +74,8 @@ impl<'a> Values<'a> {
 
     /// A negative number, with which runtimes say "none", is no id.
     pub fn id(&self, field: Field) -> Option<u32> {
-        i32::try_from(self.number(field)?)
-            .ok()
-            .map(i32::cast_unsigned)
+        let id = i32::try_from(self.number(field)?).ok()?;
+        Some(id.cast_unsigned())
     }
 
     /// `None` if the field is absent or empty.
@@ -107,26 +109,23 @@ impl<'a> Values<'a> {
     /// Calls `with` on the arguments of an instant.
     #[inline]
     pub fn with_args<T>(&self, names: &mut Names, with: impl FnOnce(&[Arg<'_>]) -> T) -> T {
-        let values = || {
-            self.action
-                .fields
-                .iter()
-                .filter(|(field, _)| *field == Field::Args)
-                .map(|(_, value)| value)
-        };
+        let fields = || self.action.fields.iter();
+        let values =
+            || fields().filter_map(|(field, value)| (*field == Field::Args).then_some(value));
         let text = |value: &'a Value<Operand>| match value {
             Value::Text(pieces) => Some(self.join(pieces, names).ok()),
             _ => None,
         };
         let mut texts = Vec::new();
-        values().filter_map(text).for_each(|it| texts.push(it));
+        values().filter_map(text).for_each(|text| texts.push(text));
         let mut texts = texts.iter();
         let mut args = ArrayVec::<_, { MAX_ARGS as usize }>::new();
         for value in values().take(args.capacity()) {
             let known = match value {
-                Value::Number(operand, format) => {
-                    self.operand(operand).ok().map(|it| formatted(it, *format))
-                }
+                Value::Number(operand, format) => self
+                    .operand(operand)
+                    .ok()
+                    .map(|bits| formatted(bits, *format)),
                 Value::Text(_) => texts.next().and_then(Option::as_deref).map(Arg::Text),
                 Value::Unknown => None,
             };
@@ -172,47 +171,29 @@ impl<'a> Values<'a> {
         text: &'a Text<Operand>,
         names: &mut Names,
     ) -> Result<Cow<'a, str>, Missing> {
-        let pointer = |operand| {
-            self.operand(operand).and_then(|it| {
-                if it < Recipe::NULL_PAGE {
-                    Err(Missing::Null)
-                } else {
-                    Ok(it)
-                }
-            })
+        let pointer = |operand| match self.operand(operand)? {
+            ..Recipe::NULL_PAGE => Err(Missing::Null),
+            address => Ok(address),
         };
+        let owned =
+            |text: Option<&str>| text.map(|text| text.to_owned().into()).ok_or(Missing::Null);
         Ok(match text {
             Text::Literal(text) => Cow::Borrowed(text),
-            Text::String(operand) => match self
-                .hit
-                .strings
-                .iter()
-                .find(|it| Operand::Step(it.step) == *operand)
-            {
-                Some(read) => Cow::Borrowed(&read.text),
-                None => hit::decode(
-                    &names
-                        .space()
-                        .string(pointer(operand)?)
-                        .ok_or(Missing::Unreadable)?,
-                )
-                .into(),
-            },
+            Text::String(operand) => {
+                let mut strings = self.hit.strings.iter();
+                if let Some(read) = strings.find(|read| Operand::Step(read.step) == *operand) {
+                    return Ok(Cow::Borrowed(&read.text));
+                }
+                let bytes = names.space().string(pointer(operand)?);
+                hit::decode(&bytes.ok_or(Missing::Unreadable)?).into()
+            }
             Text::Symbol(operand) => names.symbol(pointer(operand)?).to_owned().into(),
-            Text::Class(operand) => names
-                .class(pointer(operand)?)
-                .ok_or(Missing::Null)?
-                .to_owned()
-                .into(),
-            Text::Named(operand) => names
-                .learnt(self.operand(operand)?)
-                .ok_or(Missing::Null)?
-                .to_owned()
-                .into(),
-            Text::Lookup(table, operand) => table
-                .get(&self.operand(operand)?.cast_signed())
-                .ok_or(Missing::Null)?
-                .into(),
+            Text::Class(operand) => owned(names.class(pointer(operand)?))?,
+            Text::Named(operand) => owned(names.learnt(self.operand(operand)?))?,
+            Text::Lookup(table, operand) => {
+                let key = self.operand(operand)?.cast_signed();
+                table.get(&key).ok_or(Missing::Null)?.into()
+            }
             Text::Number(operand, format) => match formatted(self.operand(operand)?, *format) {
                 Arg::Signed(number) => number.to_string().into(),
                 Arg::Float(number) => number.to_string().into(),

@@ -1,18 +1,20 @@
-//! Which worker each thread is, and the steals that wait to learn their thief.
+//! Learns which worker each thread is, from the events that name one. A steal by a thread that has
+//! not shown this yet waits for that thread's next task.
 
 use foldhash::HashMap;
 use trace_format::Kind;
 
 #[derive(Default)]
 pub struct Workers {
-    threads: HashMap<u32, Thread>,
+    threads: HashMap<u32, Assignment>,
     /// The thread on which each worker was seen to start.
     started: HashMap<u32, u32>,
     numbered: u32,
 }
 
+/// What one thread works as.
 #[derive(Default)]
-struct Thread {
+struct Assignment {
     worker: Option<u32>,
     /// It has been more than one worker, as the thread that drives several accelerators is.
     is_shared: bool,
@@ -23,14 +25,15 @@ struct Thread {
 impl Workers {
     pub fn learn(&mut self, tid: u32, worker: u32) {
         let thread = self.threads.entry(tid).or_default();
-        thread.is_shared |= thread
-            .worker
-            .replace(worker)
-            .is_some_and(|known| known != worker);
+        let known = thread.worker.replace(worker);
+        thread.is_shared |= known.is_some_and(|known| known != worker);
     }
 
     pub fn of_thread(&self, tid: u32) -> Option<u32> {
-        self.threads.get(&tid).filter(|it| !it.is_shared)?.worker
+        self.threads
+            .get(&tid)
+            .filter(|thread| !thread.is_shared)?
+            .worker
     }
 
     pub fn thread_of(&self, worker: u32) -> Option<u32> {
@@ -51,11 +54,8 @@ impl Workers {
 
     /// After a late attach, a thread may steal before any task has shown which worker it is.
     pub fn postpone_steal(&mut self, tid: u32, victim: Option<u32>, task: Option<u64>) {
-        self.threads
-            .entry(tid)
-            .or_default()
-            .steals
-            .push((victim, task));
+        let thread = self.threads.entry(tid).or_default();
+        thread.steals.push((victim, task));
     }
 
     /// The postponed steals that the start of `task` on `thief` settles.
@@ -68,7 +68,7 @@ impl Workers {
         let thread = self.threads.entry(tid).or_default();
         let is_shared = thread.is_shared;
         let settled = thread.steals.extract_if(.., move |(_, stolen)| {
-            !is_shared || stolen.is_none_or(|it| it == task)
+            !is_shared || stolen.is_none_or(|stolen| stolen == task)
         });
         settled.map(move |(victim, task)| Kind::Steal {
             thief,
@@ -77,18 +77,18 @@ impl Workers {
         })
     }
 
-    pub fn take_postponed_steals(&mut self) -> impl Iterator<Item = (u32, Kind<'static>)> {
-        self.threads.iter_mut().flat_map(|(tid, thread)| {
-            thread.steals.drain(..).map(|(victim, task)| {
-                (
-                    *tid,
-                    Kind::Steal {
-                        thief: None,
-                        victim,
-                        task,
-                    },
-                )
-            })
+    pub fn threads(&self) -> impl Iterator<Item = u32> {
+        self.threads.keys().copied()
+    }
+
+    /// Returns the steals whose thief the thread never showed. A worker keeps the thread that it
+    /// started on, since its definition may be read again.
+    pub fn end_thread(&mut self, tid: u32) -> impl Iterator<Item = Kind<'static>> + use<> {
+        let steals = self.threads.remove(&tid).unwrap_or_default().steals;
+        steals.into_iter().map(|(victim, task)| Kind::Steal {
+            thief: None,
+            victim,
+            task,
         })
     }
 }

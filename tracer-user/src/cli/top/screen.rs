@@ -6,7 +6,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table};
+use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use trace_analysis::analyses::latency::{Latency, Metric};
 use trace_analysis::report::Report;
 use trace_analysis::text::labels::{self, Labels};
@@ -14,14 +14,18 @@ use trace_analysis::text::notes;
 use trace_analysis::text::units::{duration, number, percent, shorten, size};
 use trace_format::printable;
 
+use crate::sink::live::Snapshot;
+
 const BAR_WIDTH: usize = 20;
 const MOST_NOTES: usize = 3;
 const NOT_OBSERVABLE: &str = "not observable";
+const TASK_HEADER: &[&str] = &[
+    "", "a second", "count", "p50", "p99", "max", "wait p50", "wait p99",
+];
 
-/// Two reports, each with the time that it reaches to.
 pub struct Screen {
-    now: (Report, u64),
-    before: Option<(Report, u64)>,
+    now: Snapshot,
+    before: Option<Snapshot>,
 }
 
 /// A titled table. The first column is a name, and the others are aligned right.
@@ -32,19 +36,20 @@ struct Panel {
 }
 
 impl Screen {
-    pub fn new(now: (Report, u64)) -> Self {
+    pub fn new(now: Snapshot) -> Self {
         Self { now, before: None }
     }
 
-    pub fn update(&mut self, now: (Report, u64)) {
-        self.before = Some(std::mem::replace(&mut self.now, now));
+    pub fn next(self, now: Snapshot) -> Self {
+        let before = Some(self.now);
+        Self { now, before }
     }
 
     pub fn draw(&self, frame: &mut Frame<'_>) {
         let quality = &self.now.0.quality;
-        let processes = quality.traces.iter().flat_map(|it| &it.processes);
+        let processes = quality.traces.iter().flat_map(|trace| &trace.processes);
         let commands: Vec<_> = processes
-            .map(|it| format!("{} (pid {})", it.command.join(" "), it.pid))
+            .map(|process| format!("{} (pid {})", process.command.join(" "), process.pid))
             .collect();
         let mut heading = vec![
             Line::from(printable(&commands.join(", ")).into_owned()).bold(),
@@ -54,15 +59,11 @@ impl Screen {
             )),
         ];
         let caveats = notes::all(quality).into_iter().skip(1).take(MOST_NOTES);
-        heading.extend(caveats.map(|it| Line::from(format!("! {}", printable(&it))).dim()));
+        heading.extend(caveats.map(|note| Line::from(format!("! {}", printable(&note))).dim()));
 
-        let (tasks, workers, links) =
-            (self.tasks(), self.workers(), [self.steals(), self.copies()]);
-        let below = links
-            .iter()
-            .map(Panel::height)
-            .sum::<u16>()
-            .max(workers.height());
+        let (tasks, workers) = (self.tasks(), self.workers());
+        let (steals, copies) = (self.steals(), self.copies());
+        let below = workers.height().max(steals.height() + copies.height());
         let third = frame.area().height / 3;
         let heights = [
             Constraint::Length(heading.len() as u16),
@@ -70,30 +71,22 @@ impl Screen {
             Constraint::Min(below.min(third)),
         ];
         let [top, middle, bottom] = Layout::vertical(heights).areas(frame.area());
-        let [left, right] = Layout::horizontal([Constraint::Fill(1); 2])
-            .spacing(2)
-            .areas(bottom);
-        let [upper, lower] = Layout::vertical([
-            Constraint::Max(links[0].height().min(right.height / 2)),
-            Constraint::Fill(1),
-        ])
-        .areas(right);
+        let halves = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2);
+        let [left, right] = halves.areas(bottom);
+        let most = Constraint::Max(steals.height().min(right.height / 2));
+        let [upper, lower] = Layout::vertical([most, Constraint::Fill(1)]).areas(right);
 
         frame.render_widget(Paragraph::new(heading), top);
-        let [steals, copies] = links;
-        for (panel, area) in [
-            (tasks, middle),
-            (workers, left),
-            (steals, upper),
-            (copies, lower),
-        ] {
-            panel.draw(frame, area);
-        }
+        tasks.draw(frame, middle);
+        workers.draw(frame, left);
+        steals.draw(frame, upper);
+        copies.draw(frame, lower);
     }
 
     /// How fast `total` has grown between the two reports, for each second.
     fn rate(&self, total: impl Fn(&Report) -> Option<f64>) -> f64 {
-        let Some((before, before_ns)) = self.before.as_ref().filter(|it| it.1 < self.now.1) else {
+        let Some((before, before_ns)) = self.before.as_ref().filter(|old| old.1 < self.now.1)
+        else {
             return 0.0;
         };
         let growth = total(&self.now.0).unwrap_or(0.0) - total(before).unwrap_or(0.0);
@@ -102,150 +95,80 @@ impl Screen {
 
     fn tasks(&self) -> Panel {
         let report = &self.now.0;
-        let row = |it: &Latency| {
-            let rate =
-                self.rate(|report| Some(latency(report, it.metric, it)?.statistics.count as f64));
-            let wait = latency(report, Metric::QueueWait, it).map(|it| &it.statistics);
-            let times = [
-                Some(it.statistics.p50_ns),
-                Some(it.statistics.p99_ns),
-                Some(it.statistics.max_ns),
-                wait.map(|it| it.p50_ns),
-                wait.map(|it| it.p99_ns),
-            ];
-            let name = shorten(&labels::interval(&it.name, it.state.as_deref()));
-            let cells = [name, per_second(rate), number(it.statistics.count)];
-            (
-                rate,
-                cells
-                    .into_iter()
-                    .chain(times.map(|it| it.map_or("-".into(), duration)))
-                    .collect(),
-            )
+        let row = |kind: &Latency| {
+            let count =
+                |report: &Report| Some(latency(report, kind.metric, kind)?.statistics.count);
+            let rate = self.rate(|report| Some(count(report)? as f64));
+            let own = &kind.statistics;
+            let name = shorten(&labels::interval(&kind.name, kind.state.as_deref()));
+            let mut cells = vec![name, per_second(rate), number(own.count)];
+            cells.extend([own.p50_ns, own.p99_ns, own.max_ns].map(duration));
+            cells.extend(match latency(report, Metric::QueueWait, kind) {
+                Some(wait) => [wait.statistics.p50_ns, wait.statistics.p99_ns].map(duration),
+                None => ["-", "-"].map(String::from),
+            });
+            (rate, cells)
         };
-        let shown = report
-            .latency
-            .iter()
-            .filter(|it| matches!(it.metric, Metric::Execution | Metric::Span));
-        let total = report
-            .tasks
-            .map(|_| per_second(self.rate(|it| Some(it.tasks? as f64))) + "/s");
-        Panel::new(
-            format!("Tasks: {}", total.as_deref().unwrap_or(NOT_OBSERVABLE)),
-            &[
-                "", "a second", "count", "p50", "p99", "max", "wait p50", "wait p99",
-            ],
-            shown.map(row),
-        )
+        let is_shown = |kind: &&Latency| matches!(kind.metric, Metric::Execution | Metric::Span);
+        let rate = self.rate(|report| Some(report.tasks? as f64));
+        let total = (report.tasks).map_or(NOT_OBSERVABLE.into(), |_| per_second(rate) + "/s");
+        let rows = report.latency.iter().filter(is_shown).map(row);
+        Panel::new(format!("Tasks: {total}"), TASK_HEADER, rows)
     }
 
     fn workers(&self) -> Panel {
-        let labels = Labels::of_workers(&self.now.0);
-        let row = |worker: u32| {
-            let executing_ns = |report: &Report| {
-                let workers = &report.utilisation.as_ref()?.workers;
-                Some(
-                    workers
-                        .iter()
-                        .find(|it| it.worker == worker)?
-                        .split
-                        .executing_ns as f64,
-                )
-            };
-            let share = (self.rate(executing_ns) / 1e9).min(1.0);
-            let bar = format!(
-                "{:BAR_WIDTH$}",
-                "█".repeat((share * BAR_WIDTH as f64).round() as usize)
-            );
-            (
-                share,
-                vec![labels.get(Some(worker)).to_owned(), percent(share), bar],
-            )
+        let (report, labels) = (&self.now.0, Labels::of_workers(&self.now.0));
+        let row = |id: u32| {
+            let rate = self.rate(|report| {
+                let mut workers = report.utilisation.as_ref()?.workers.iter();
+                Some(workers.find(|row| row.worker == id)?.split.executing_ns as f64)
+            });
+            let share = (rate / 1e9).min(1.0);
+            let bar = "█".repeat((share * BAR_WIDTH as f64).round() as usize);
+            let (name, bar) = (labels.get(Some(id)), format!("{bar:BAR_WIDTH$}"));
+            (share, vec![name.to_owned(), percent(share), bar])
         };
-        let rows: Vec<_> = self
-            .now
-            .0
-            .workers
-            .iter()
-            .map(|it| row(it.identity.id))
-            .collect();
+        let rows = Vec::from_iter(report.workers.iter().map(|worker| row(worker.identity.id)));
         let mean = rows.iter().map(|(share, _)| share).sum::<f64>() / rows.len().max(1) as f64;
-        Panel::new(
-            format!("Workers: {}, {} executing", rows.len(), percent(mean)),
-            &["", "executing", ""],
-            rows,
-        )
+        let title = format!("Workers: {}, {} executing", rows.len(), percent(mean));
+        Panel::new(title, &["", "executing", ""], rows)
     }
 
     fn steals(&self) -> Panel {
-        let (report, labels) = (&self.now.0, Labels::of_workers(&self.now.0));
-        let rows = report.steals.iter().flat_map(|it| &it.matrix).map(|cell| {
+        let (steals, labels) = (self.now.0.steals.as_ref(), Labels::of_workers(&self.now.0));
+        let rows = steals.iter().flat_map(|steals| &steals.matrix).map(|cell| {
+            let pair = (cell.thief, cell.victim);
             let rate = self.rate(|report| {
-                let matrix = &report.steals.as_ref()?.matrix;
-                Some(
-                    matrix
-                        .iter()
-                        .find(|it| (it.thief, it.victim) == (cell.thief, cell.victim))?
-                        .count as f64,
-                )
+                let mut cells = report.steals.as_ref()?.matrix.iter();
+                Some(cells.find(|cell| (cell.thief, cell.victim) == pair)?.count as f64)
             });
-            (
-                rate,
-                vec![
-                    format!(
-                        "{} from {}",
-                        labels.get(cell.thief),
-                        labels.get(cell.victim)
-                    ),
-                    per_second(rate),
-                    number(cell.count),
-                ],
-            )
+            let name = format!("{} from {}", labels.get(pair.0), labels.get(pair.1));
+            (rate, vec![name, per_second(rate), number(cell.count)])
         });
-        let total = report
-            .steals
-            .as_ref()
-            .map_or(NOT_OBSERVABLE.into(), |it| number(it.total));
+        let total = steals.map_or(NOT_OBSERVABLE.into(), |steals| number(steals.total));
         Panel::new(format!("Steals: {total}"), &["", "a second", "count"], rows)
     }
 
     fn copies(&self) -> Panel {
-        let (report, labels) = (&self.now.0, Labels::of_nodes(&self.now.0));
-        let rows = report.copies.iter().flat_map(|it| &it.matrix).map(|cell| {
+        let (copies, labels) = (self.now.0.copies.as_ref(), Labels::of_nodes(&self.now.0));
+        let rows = copies.iter().flat_map(|copies| &copies.matrix).map(|cell| {
             let rate = self.rate(|report| {
-                let matrix = &report.copies.as_ref()?.matrix;
-                Some(
-                    matrix
-                        .iter()
-                        .find(|it| (it.src, it.dst) == (cell.src, cell.dst))?
-                        .volume
-                        .bytes
-                        .at_least as f64,
-                )
+                let mut cells = report.copies.as_ref()?.matrix.iter();
+                let same = cells.find(|other| (other.src, other.dst) == (cell.src, cell.dst))?;
+                Some(same.volume.bytes.at_least as f64)
             });
-            (
-                rate,
-                vec![
-                    format!("{} to {}", labels.get(cell.src), labels.get(cell.dst)),
-                    size(rate),
-                    number(cell.volume.count),
-                ],
-            )
+            let name = format!("{} to {}", labels.get(cell.src), labels.get(cell.dst));
+            (rate, vec![name, size(rate), number(cell.volume.count)])
         });
-        let total = report
-            .copies
-            .as_ref()
-            .map_or(NOT_OBSERVABLE.into(), |it| number(it.volume.count));
+        let total = copies.map_or(NOT_OBSERVABLE.into(), |copies| number(copies.volume.count));
         Panel::new(format!("Copies: {total}"), &["", "a second", "count"], rows)
     }
 }
 
 /// The row of `metric` for the same name as `like`.
 fn latency<'r>(report: &'r Report, metric: Metric, like: &Latency) -> Option<&'r Latency> {
-    report
-        .latency
-        .iter()
-        .find(|it| it.metric == metric && it.name == like.name && it.state == like.state)
+    let key = (metric, &like.name, &like.state);
+    (report.latency.iter()).find(|row| (row.metric, &row.name, &row.state) == key)
 }
 
 fn per_second(rate: f64) -> String {
@@ -275,35 +198,22 @@ impl Panel {
     }
 
     fn draw(self, frame: &mut Frame<'_>, area: Rect) {
-        let hidden = self
-            .rows
-            .len()
-            .saturating_sub(area.height.saturating_sub(2).into());
-        let more = if hidden > 0 {
-            format!(" ({hidden} more below)")
-        } else {
-            String::new()
+        let room = area.height.saturating_sub(2).into();
+        let more = match self.rows.len().saturating_sub(room) {
+            0 => String::new(),
+            hidden => format!(" ({hidden} more below)"),
         };
         let header: Vec<_> = self.header.iter().map(ToString::to_string).collect();
         let width = |column: usize| {
-            self.rows
-                .iter()
-                .chain([&header])
-                .map(|it| Line::from(&*it[column]).width())
-                .max()
+            let rows = self.rows.iter().chain([&header]);
+            let widest = rows.map(|row| Line::from(&*row[column]).width()).max();
+            Constraint::Length(widest.unwrap_or(0) as u16)
         };
-        let widths: Vec<_> = (0..header.len())
-            .map(|column| Constraint::Length(width(column).unwrap_or(0) as u16))
-            .collect();
+        let widths = Vec::from_iter((0..header.len()).map(width));
         let row = |cells: Vec<String>| {
-            let lines = cells.into_iter().map(Line::from).enumerate();
-            Row::new(lines.map(|(column, line)| {
-                Cell::from(if column == 0 {
-                    line
-                } else {
-                    line.right_aligned()
-                })
-            }))
+            let mut lines = cells.into_iter().map(Line::from);
+            let name = lines.next();
+            Row::new(name.into_iter().chain(lines.map(Line::right_aligned)))
         };
         let block = Block::new()
             .borders(Borders::TOP)
@@ -313,12 +223,7 @@ impl Panel {
         } else {
             row(header).dim()
         };
-        frame.render_widget(
-            Table::new(self.rows.into_iter().map(row), widths)
-                .header(header)
-                .column_spacing(2)
-                .block(block),
-            area,
-        );
+        let table = Table::new(self.rows.into_iter().map(row), widths).header(header);
+        frame.render_widget(table.column_spacing(2).block(block), area);
     }
 }

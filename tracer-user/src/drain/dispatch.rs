@@ -1,0 +1,334 @@
+//! Hands each hit to its process's lowering, and weaves all else in by its time.
+//!
+//! Probes outlive an exec, and fire again if the new program maps the same file. Those hits go to
+//! the new image, until the session has planned for it and replaces the sites.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use trace_format::definition::{End, Probes};
+use trace_format::{Definition, Event, Kind, Source};
+use tracer_abi::FILTERED_SAMPLING;
+use tracer_plan::plan::Planner;
+
+use super::governor::Governor;
+use super::message::{LiveProbes, Message};
+use super::processes::{ProbedSite, RecordedProcess};
+use crate::engine::{Engine, Lifecycle};
+use crate::lower::Hit;
+use crate::sink::Sink;
+
+pub struct Dispatch<S> {
+    pub sink: S,
+    pub governor: Governor,
+    /// Everything up to this time has been passed on.
+    pub released_ns: u64,
+    /// The end that the session has asked for.
+    pub end: Option<End>,
+    /// What waits for the hits before it, in time order.
+    due: VecDeque<(u64, Due)>,
+    /// A site's id is its index. The first is the self-test's.
+    sites: Vec<ProbedSite>,
+    processes: BTreeMap<u32, RecordedProcess>,
+    /// For each pid that has had sites, the first image number of its next or current process.
+    first_images: BTreeMap<u32, u32>,
+    planner: Arc<Planner>,
+}
+
+enum Due {
+    Message(Message),
+    Lifecycle(u32, Lifecycle),
+}
+
+impl<S: Sink> Dispatch<S> {
+    pub fn new(sink: S, planner: Arc<Planner>, governor: Governor, since_ns: u64) -> Self {
+        Self {
+            sink,
+            governor,
+            released_ns: since_ns,
+            end: None,
+            due: VecDeque::new(),
+            sites: vec![ProbedSite {
+                pid: 0,
+                added_ns: 0,
+                site: None,
+                is_live: false,
+            }],
+            processes: BTreeMap::new(),
+            first_images: BTreeMap::new(),
+            planner,
+        }
+    }
+
+    /// Whether the session may be waiting for something.
+    pub fn is_awaited(&self) -> bool {
+        let is_last_look = |due: &Due| matches!(due, Due::Message(Message::LastLook { .. }));
+        self.end.is_some() || self.due.iter().any(|(_, due)| is_last_look(due))
+    }
+
+    pub fn receive(&mut self, time_ns: u64, message: Message) {
+        match message {
+            Message::Sites { pid, sites } => {
+                self.first_images.entry(pid).or_default();
+                self.sites.extend(sites.into_iter().map(|site| ProbedSite {
+                    pid,
+                    added_ns: time_ns,
+                    site: Some(site),
+                    is_live: false,
+                }));
+            }
+            Message::Stop { reason } => {
+                let time_ns = time_ns.max(self.released_ns);
+                self.end = Some(End { time_ns, reason });
+            }
+            // On a coarse clock, the last hits may share their time with an end.
+            Message::Exited(_) | Message::Replaced { .. } => {
+                self.schedule(time_ns + 1, Due::Message(message));
+            }
+            _ => self.schedule(time_ns, Due::Message(message)),
+        }
+    }
+
+    /// Must follow the messages, so that each site and each process is known.
+    pub fn collect(&mut self, engine: &mut impl Engine, first_loss_ns: Option<u64>) {
+        // The engine tells of the whole host, and no other process may show in the trace.
+        let mut lifecycles = Vec::new();
+        engine.read_lifecycles(|time_ns, pid, lifecycle| {
+            if self.first_images.contains_key(&pid) {
+                let is_end = matches!(lifecycle, Lifecycle::ThreadEnd { .. });
+                lifecycles.push((time_ns + u64::from(is_end), Due::Lifecycle(pid, lifecycle)));
+            }
+        });
+        // In order, each goes in at the back of the queue.
+        lifecycles.sort_by_key(|(time_ns, _)| *time_ns);
+        (lifecycles.into_iter()).for_each(|(time_ns, due)| self.schedule(time_ns, due));
+        let Some(since_ns) = first_loss_ns else {
+            return;
+        };
+        let counts = (1..self.sites.len() as u32).map(|id| (id, engine.take_loss_count(id)));
+        let counts = Vec::from_iter(counts.filter(|(_, count)| *count > 0));
+        // This is later than the counting, so that the gap holds every loss that was counted.
+        let until_ns = engine.now_ns();
+        for (id, count) in counts {
+            let ProbedSite { pid, added_ns, .. } = self.sites[id as usize];
+            let loss = Message::Loss {
+                pid,
+                until_ns,
+                site: Some(id),
+                count: Some(count),
+            };
+            self.receive(since_ns.max(added_ns), loss);
+        }
+    }
+
+    /// A hit that `is_filtered` only stands for those that a condition dropped.
+    #[inline]
+    pub fn hit(&mut self, hit: &Hit<'_>, is_filtered: bool) {
+        if !self.due.is_empty() {
+            self.settle(hit.time_ns);
+        }
+        if let Some(ProbedSite {
+            pid,
+            site: Some(site),
+            is_live: true,
+            ..
+        }) = self.sites.get(hit.site as usize)
+            && self.sink.full_ns().is_none()
+            && let Some(process) = self.processes.get_mut(pid)
+        {
+            let hits = if is_filtered { FILTERED_SAMPLING } else { 1 };
+            let cost_ns = self.governor.costs.ns(site.cost);
+            process
+                .meter
+                .count(Some(hit.tid), hit.site, hits.into(), cost_ns);
+            process.begin_image(&mut self.sink);
+            if !is_filtered {
+                process.lowering.hit(site, hit, &mut self.sink);
+            }
+        }
+    }
+
+    /// Lets all that is due by `until_ns` take effect.
+    pub fn settle(&mut self, until_ns: u64) {
+        while let Some((time_ns, due)) = self.due.pop_front_if(|(time_ns, _)| *time_ns <= until_ns)
+        {
+            match due {
+                Due::Message(message) => self.obey(time_ns, message),
+                Due::Lifecycle(pid, lifecycle) => self.follow(time_ns, pid, lifecycle),
+            }
+        }
+    }
+
+    /// Ends the governor's period. Once the recording `is_over`, nothing is switched off.
+    pub fn review(&mut self, is_over: bool) {
+        let (now_ns, sink) = (self.released_ns, &mut self.sink);
+        for process in self.processes.values_mut() {
+            (self.governor).review(process, &self.sites, now_ns, is_over, sink);
+        }
+        self.governor.since_ns = now_ns;
+    }
+
+    pub fn reread_tables(&mut self) {
+        for process in self.processes.values_mut() {
+            (process.lowering).reread_tables(self.released_ns, &mut self.sink);
+        }
+    }
+
+    pub fn define_overheads(&mut self) {
+        for process in self.processes.values() {
+            self.sink.define(Definition::Overhead(process.meter.total));
+        }
+    }
+
+    /// The images that are still running get no end, since they have not had one.
+    pub fn finish(&mut self, end_ns: u64) {
+        // A gap that began after the end may have been counted together with one before it.
+        for (_, due) in std::mem::take(&mut self.due) {
+            if let Due::Message(message) = due {
+                self.obey(end_ns, message);
+            }
+        }
+        // A short run has had no warning yet.
+        self.review(true);
+        self.define_overheads();
+        self.reread_tables();
+        for process in std::mem::take(&mut self.processes).into_values() {
+            process.lowering.finish(end_ns, &mut self.sink);
+        }
+    }
+
+    fn schedule(&mut self, time_ns: u64, due: Due) {
+        let time_ns = time_ns.max(self.released_ns + 1);
+        let at = self
+            .due
+            .partition_point(|(other_ns, _)| *other_ns <= time_ns);
+        self.due.insert(at, (time_ns, due));
+    }
+
+    fn obey(&mut self, time_ns: u64, message: Message) {
+        match message {
+            Message::Define(definition) => self.sink.define(definition),
+            Message::Live(probes) => self.go_live(time_ns, *probes),
+            Message::Retire { pid } => self.sites_of(pid).for_each(|site| site.is_live = false),
+            Message::LastLook { pid, done } => {
+                if let Some(process) = self.processes.get_mut(&pid) {
+                    process.lowering.reread_tables(time_ns, &mut self.sink);
+                }
+                drop(done);
+            }
+            Message::Loss {
+                pid,
+                until_ns,
+                site,
+                count,
+            } => {
+                if let Some((id, count)) = site.zip(count)
+                    && let Some(site) = &self.sites[id as usize].site
+                {
+                    let cost_ns = self.governor.costs.ns(site.cost);
+                    self.recorded(pid).0.meter.count(None, id, count, cost_ns);
+                }
+                // An earlier end would say that there is no gap.
+                let kind = Kind::Loss {
+                    until_ns: until_ns.max(time_ns),
+                    site,
+                    count,
+                };
+                let source = Source {
+                    pid,
+                    ..Source::default()
+                };
+                self.sink.event(&Event {
+                    time_ns,
+                    source,
+                    kind,
+                });
+            }
+            Message::Replaced { pid } => {
+                if let Some(process) = self.processes.get_mut(&pid)
+                    && !std::mem::take(&mut process.has_unseen_exec)
+                {
+                    process.end_image(time_ns, &mut self.sink);
+                }
+            }
+            Message::Exited(exit) => {
+                if let Some(mut process) = self.processes.remove(&exit.pid) {
+                    (self.governor).review(
+                        &mut process,
+                        &self.sites,
+                        time_ns,
+                        true,
+                        &mut self.sink,
+                    );
+                    self.sink.define(Definition::Overhead(process.meter.total));
+                    process.end_image(time_ns, &mut self.sink);
+                    self.first_images.insert(exit.pid, process.image.number);
+                }
+                // Later sites are those of another process with this pid.
+                (self
+                    .sites_of(exit.pid)
+                    .filter(|site| site.added_ns <= exit.time_ns))
+                .for_each(|site| site.site = None);
+                self.sink.define(Definition::Exit(exit));
+            }
+            Message::Trigger(trigger) => self.sink.trigger(trigger),
+            Message::Sites { .. } | Message::Stop { .. } => unreachable!("these do not wait"),
+        }
+    }
+
+    fn follow(&mut self, time_ns: u64, pid: u32, lifecycle: Lifecycle) {
+        let Some(process) = self.processes.get_mut(&pid) else {
+            return;
+        };
+        let sink = &mut self.sink;
+        match lifecycle {
+            Lifecycle::Exec => {
+                process.has_unseen_exec = true;
+                process.end_image(time_ns, sink);
+            }
+            _ if !process.is_recorded => {}
+            Lifecycle::ThreadBegin { tid } => {
+                process.emit(time_ns, tid, Kind::ThreadBegin {}, sink);
+            }
+            Lifecycle::ThreadEnd { tid } => {
+                process.lowering.end_thread(tid, time_ns, sink);
+                process.emit(time_ns, tid, Kind::ThreadEnd {}, sink);
+            }
+        }
+    }
+
+    fn go_live(&mut self, live_ns: u64, live: LiveProbes) {
+        if live.replaces {
+            self.obey(live_ns, Message::Retire { pid: live.pid });
+        }
+        for site in live.probes.iter().flat_map(|probes| &probes.sites) {
+            self.sites[site.id as usize].is_live = true;
+        }
+        let (RecordedProcess { lowering, .. }, sink) = self.recorded(live.pid);
+        for probes in live.probes {
+            sink.define(Definition::Probes(Probes { live_ns, ..probes }));
+        }
+        if let Some(space) = live.space {
+            lowering.names.set_space(space);
+        }
+        for (profile, coverage) in live.coverage {
+            lowering.cover(profile, coverage, sink);
+        }
+        for table in live.tables {
+            lowering.add_table(table, live_ns, sink);
+        }
+    }
+
+    /// The process, of whose current image something is about to be recorded.
+    fn recorded(&mut self, pid: u32) -> (&mut RecordedProcess, &mut S) {
+        let number = self.first_images.get(&pid).copied().unwrap_or(0);
+        let new = || RecordedProcess::new(pid, number, self.planner.clone());
+        let process = self.processes.entry(pid).or_insert_with(new);
+        process.begin_image(&mut self.sink);
+        (process, &mut self.sink)
+    }
+
+    fn sites_of(&mut self, pid: u32) -> impl Iterator<Item = &mut ProbedSite> {
+        self.sites.iter_mut().filter(move |site| site.pid == pid)
+    }
+}

@@ -1,0 +1,84 @@
+//! The recorded processes, their images and their sites.
+//!
+//! Lowering belongs to an image, and starts afresh with the next. An image gets its number when the
+//! first thing is recorded of it. What the probes cost, and what is switched off, last as long as
+//! the process.
+
+use std::sync::Arc;
+
+use trace_format::definition::Image;
+use trace_format::{Definition, Event, Kind, Source};
+use tracer_plan::plan::{Planner, Site, Switches};
+
+use super::budget::Meter;
+use crate::lower::{Lowering, Output};
+
+/// A site, in the process that it was probed in.
+pub struct ProbedSite {
+    pub pid: u32,
+    pub added_ns: u64,
+    /// It goes with its process.
+    pub site: Option<Arc<Site>>,
+    pub is_live: bool,
+}
+
+pub struct RecordedProcess {
+    pub lowering: Lowering,
+    pub meter: Meter,
+    /// The engine has told of an exec that the session has yet to see.
+    pub has_unseen_exec: bool,
+    /// The current image or, unless it `is_recorded`, the next one to be.
+    pub image: Image,
+    pub is_recorded: bool,
+    planner: Arc<Planner>,
+}
+
+impl RecordedProcess {
+    /// Earlier processes with this pid have used the image numbers below `number`.
+    pub fn new(pid: u32, number: u32, planner: Arc<Planner>) -> Self {
+        Self {
+            lowering: Lowering::new(pid, planner.clone(), Switches::new()),
+            meter: Meter::new(pid),
+            has_unseen_exec: false,
+            image: Image {
+                pid,
+                number,
+                process: number,
+            },
+            is_recorded: false,
+            planner,
+        }
+    }
+
+    /// Must come before anything is recorded of the current image.
+    #[inline]
+    pub fn begin_image(&mut self, output: &mut dyn Output) {
+        if !std::mem::replace(&mut self.is_recorded, true) && self.image.number > 0 {
+            output.define(Definition::Image(self.image));
+        }
+    }
+
+    pub fn end_image(&mut self, time_ns: u64, output: &mut dyn Output) {
+        if std::mem::take(&mut self.is_recorded) {
+            let (pid, image) = (self.image.pid, self.image.number);
+            let next = Lowering::new(pid, self.planner.clone(), self.lowering.off.clone());
+            std::mem::replace(&mut self.lowering, next).finish(time_ns, output);
+            self.emit(time_ns, 0, Kind::ImageEnd { image }, output);
+            self.image.number += 1;
+        }
+    }
+
+    /// Makes an event that belongs to no runtime.
+    pub fn emit(&self, time_ns: u64, tid: u32, kind: Kind<'_>, output: &mut dyn Output) {
+        let source = Source {
+            pid: self.image.pid,
+            tid,
+            runtime: "",
+        };
+        output.event(&Event {
+            time_ns,
+            source,
+            kind,
+        });
+    }
+}

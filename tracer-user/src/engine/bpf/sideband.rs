@@ -1,0 +1,58 @@
+//! Learns when threads begin and end, and when a process execs, without stopping it.
+//!
+//! A perf event that counts nothing still gets these *sideband* records. There is one such event
+//! for each CPU, which sees every process of the host, and it stamps them with the probes' clock.
+
+use std::io;
+
+use perf_event::data::Record;
+use perf_event::events::Software;
+use perf_event::{Builder, Clock, SampleFlag, Sampler};
+
+use crate::engine::interface::Lifecycle;
+
+/// This holds the records of over a thousand threads, on one CPU between two rounds.
+const BUFFER_BYTES: usize = 128 << 10;
+
+/// `PERF_RECORD_MISC_COMM_EXEC`, which tells an exec from a thread that renames itself.
+const IS_EXEC: u16 = 1 << 13;
+
+#[derive(Default)]
+pub struct Sideband(Vec<Sampler>);
+
+impl Sideband {
+    pub fn open() -> io::Result<Self> {
+        let mut builder = Builder::new(Software::DUMMY);
+        builder.any_pid().enabled(true);
+        builder.task(true).comm(true).comm_exec(true);
+        builder.sample(SampleFlag::TIME).sample_id_all(true);
+        builder.clockid(Clock::MONOTONIC);
+        let cpus = aya::util::online_cpus().map_err(|(_, error)| error)?;
+        let open = |cpu: u32| builder.one_cpu(cpu as usize).build()?.sampled(BUFFER_BYTES);
+        Ok(Self(cpus.into_iter().map(open).collect::<Result<_, _>>()?))
+    }
+
+    pub fn read(&mut self, mut take: impl FnMut(u64, u32, Lifecycle)) {
+        for buffer in &mut self.0 {
+            while let Some(record) = buffer.next_record() {
+                if let Some((time_ns, pid, lifecycle)) = decode(&record) {
+                    take(time_ns, pid, lifecycle);
+                }
+            }
+        }
+    }
+}
+
+fn decode(record: &perf_event::Record<'_>) -> Option<(u64, u32, Lifecycle)> {
+    let (pid, lifecycle) = match record.parse_record().ok()? {
+        Record::Fork(new) if new.tid != new.pid => {
+            (new.pid, Lifecycle::ThreadBegin { tid: new.tid })
+        }
+        Record::Exit(old) => (old.pid, Lifecycle::ThreadEnd { tid: old.tid }),
+        Record::Comm(name) if record.misc() & IS_EXEC != 0 => (name.pid, Lifecycle::Exec),
+        _ => return None,
+    };
+    // The time is all that was asked to follow each record.
+    let time_ns = u64::from_ne_bytes(*record.to_contiguous().last_chunk()?);
+    Some((time_ns, pid, lifecycle))
+}

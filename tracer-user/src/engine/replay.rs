@@ -1,0 +1,91 @@
+//! An engine that plays a script, so that all that follows the kernel runs without root or timing.
+//!
+//! Time stands still until the script moves it. A record can be held between its reservation and
+//! its commit, as when the kernel preempts a probe.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use tracer_abi::Header;
+
+use super::interface::{Engine, Lifecycle};
+
+const RINGS: usize = 4;
+
+#[derive(Default)]
+pub struct Replay {
+    pub now_ns: u64,
+    rings: [VecDeque<Record>; RINGS],
+    lifecycles: Vec<(u64, u32, Lifecycle)>,
+    loss_ns: Option<u64>,
+    lost: BTreeMap<u32, u64>,
+}
+
+struct Record {
+    words: Vec<u64>,
+    is_committed: bool,
+}
+
+impl Replay {
+    /// Begins a record, which holds up its ring until it is committed.
+    pub fn reserve(&mut self, header: Header, body: &[u64]) {
+        let word = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let head = [
+            header.time_ns,
+            word(header.site, header.tid),
+            word(header.unreadable, header.text_step),
+        ];
+        self.rings[header.tid as usize % RINGS].push_back(Record {
+            words: [&head, body].concat(),
+            is_committed: false,
+        });
+    }
+
+    /// Finishes the records in the ring of thread `tid`.
+    pub fn commit(&mut self, tid: u32) {
+        for record in &mut self.rings[tid as usize % RINGS] {
+            record.is_committed = true;
+        }
+    }
+
+    /// Hits of `site` find their ring full, now.
+    pub fn lose(&mut self, site: u32, count: u64) {
+        *self.lost.entry(site).or_default() += count;
+        self.loss_ns.get_or_insert(self.now_ns);
+    }
+
+    /// It happens to process `pid`, now.
+    pub fn happen(&mut self, pid: u32, lifecycle: Lifecycle) {
+        self.lifecycles.push((self.now_ns, pid, lifecycle));
+    }
+}
+
+impl Engine for Replay {
+    fn now_ns(&self) -> u64 {
+        self.now_ns
+    }
+
+    fn ring_count(&self) -> usize {
+        RINGS
+    }
+
+    fn read_ring(&mut self, ring: usize, mut take: impl FnMut(&[u64])) -> bool {
+        while let Some(record) = self.rings[ring].pop_front_if(|record| record.is_committed) {
+            take(&record.words);
+        }
+        self.rings[ring].is_empty()
+    }
+
+    fn read_lifecycles(&mut self, mut take: impl FnMut(u64, u32, Lifecycle)) {
+        for (time_ns, pid, lifecycle) in self.lifecycles.drain(..) {
+            take(time_ns, pid, lifecycle);
+        }
+    }
+
+    fn take_loss_time(&mut self) -> Option<u64> {
+        self.loss_ns.take()
+    }
+
+    fn take_loss_count(&mut self, site: u32) -> u64 {
+        self.lost.remove(&site).unwrap_or(0)
+    }
+}

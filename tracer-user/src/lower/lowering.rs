@@ -1,0 +1,283 @@
+//! Follows the actions of each hit, for one process image.
+//!
+//! An action makes an event of some runtime, or marks the entry or the return of a call. An entry's
+//! spans, and its events that need the result, wait in [`Calls`] for the return. All of this ends
+//! with the image, so nothing of one program is taken for the next one's.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use trace_format::definition::{Coverage, SwitchedOff};
+use trace_format::{Definition, Event, Kind, Source};
+use tracer_plan::plan::{Action, Operand, Planner, Role, RuntimeTable, Site, Switch, Switches};
+use tracer_plan::profile::{EventKind, Field};
+
+use super::calls::{Call, Calls};
+use super::context::Context;
+use super::events::Runtime;
+use super::hit::Hit;
+use super::names::Names;
+use super::output::Output;
+use super::spans::OpenSpan;
+use super::tables;
+use super::values::Values;
+
+pub struct Lowering {
+    pub names: Names,
+    /// No events are made for these.
+    pub off: Switches,
+    pid: u32,
+    planner: Arc<Planner>,
+    /// There is one for each profile, in their order.
+    runtimes: Vec<Runtime>,
+    calls: Calls,
+    /// The tables of workers and nodes.
+    tables: Vec<RuntimeTable>,
+}
+
+impl Lowering {
+    pub fn new(pid: u32, planner: Arc<Planner>, off: Switches) -> Self {
+        Self {
+            names: Names::default(),
+            off,
+            pid,
+            runtimes: Vec::from_iter(planner.profiles.iter().map(|_| Runtime::default())),
+            planner,
+            calls: Calls::default(),
+            tables: Vec::new(),
+        }
+    }
+
+    pub fn cover(&mut self, profile: usize, mut coverage: Coverage, output: &mut dyn Output) {
+        if (self.off.iter()).any(|switch| switch.hides == Some((profile, &coverage.subject))) {
+            coverage.not_observable = Some("--max-overhead switched their probes off".to_owned());
+        }
+        let (runtime, profile) = (&mut self.runtimes[profile], &self.planner.profiles[profile]);
+        // What the user named is always of interest.
+        runtime.is_in_use |= profile.name.is_empty();
+        runtime.cover(profile, coverage, output);
+    }
+
+    /// Makes no more events of `switches`, though their probes may fire for a while yet.
+    pub fn switch_off(&mut self, switches: &[Switch], time_ns: u64, output: &mut dyn Output) {
+        let pid = self.pid;
+        self.off.extend(switches.iter().cloned());
+        for switch in switches {
+            output.define(Definition::SwitchedOff(SwitchedOff {
+                pid,
+                purpose: switch.to_string(),
+                time_ns,
+            }));
+            if let Some((profile, subject)) = switch.hides {
+                let coverage = Coverage {
+                    pid,
+                    runtime: self.planner.profiles[profile].name.clone(),
+                    subject: subject.to_owned(),
+                    not_observable: None,
+                };
+                self.cover(profile, coverage, output);
+            }
+        }
+        let mut abandoned = self.calls.abandon(&self.off);
+        for runtime in &mut self.runtimes {
+            abandoned.extend(runtime.spans.abandon(&self.off));
+        }
+        abandoned.sort_unstable_by_key(|open| open.span);
+        for open in abandoned.iter().rev() {
+            let kind = Kind::SpanAbandoned { span: open.span };
+            self.emit(time_ns, open.profile, open.tid, kind, output);
+        }
+    }
+
+    pub fn add_table(&mut self, table: RuntimeTable, time_ns: u64, output: &mut dyn Output) {
+        self.read_table(&table, time_ns, output);
+        // A scheduler lives on the heap, where a later look could find it half made or freed.
+        let is_scheduler = |action: &Action<_>| match action.role {
+            Role::Event { kind, .. } => kind == EventKind::Scheduler,
+            _ => false,
+        };
+        if !table.row.actions.iter().any(is_scheduler) {
+            self.tables.push(table);
+        }
+    }
+
+    /// Finds the workers and nodes that the runtime has set up where no probe sees it.
+    pub fn reread_tables(&mut self, time_ns: u64, output: &mut dyn Output) {
+        for table in std::mem::take(&mut self.tables) {
+            self.add_table(table, time_ns, output);
+        }
+    }
+
+    pub fn hit(&mut self, site: &Arc<Site>, hit: &Hit<'_>, output: &mut dyn Output) {
+        let mut actions = &site.reading.actions[..];
+        while let Some(action) = actions.split_off_first() {
+            let values = &Values::new(action, hit);
+            match action.role {
+                Role::Event { .. } => drop(self.event(values, output)),
+                Role::Enter {
+                    events,
+                    awaits_return,
+                } => {
+                    let events = actions.split_off(..events).unwrap_or_default();
+                    if let Some(call) = self.enter(site, values, events, output)
+                        && awaits_return
+                    {
+                        self.calls.push(values, call);
+                    }
+                }
+                _ if values.holds() != Some(true) || action.need.is_over(&self.off) => {}
+                Role::Return => self.leave(values, output),
+                Role::LoopBack | Role::TailCall => self.calls.note_jump(values),
+            }
+        }
+    }
+
+    /// Settles what waited on the thread, and forgets it.
+    pub fn end_thread(&mut self, tid: u32, time_ns: u64, output: &mut dyn Output) {
+        self.calls.end_thread(tid);
+        for profile in 0..self.runtimes.len() {
+            for kind in self.runtimes[profile].end_thread(tid) {
+                self.emit(time_ns, profile, tid, kind, output);
+            }
+        }
+    }
+
+    /// Settles what was still undecided when the image, or the recording, ended.
+    pub fn finish(mut self, time_ns: u64, output: &mut dyn Output) {
+        let threads = self
+            .runtimes
+            .iter()
+            .flat_map(|runtime| runtime.workers.threads());
+        for tid in BTreeSet::from_iter(threads) {
+            self.end_thread(tid, time_ns, output);
+        }
+        // If no runtime came into use, the zeros of those that are present are the program's.
+        let profiles = &self.planner.profiles;
+        let mut runtimes = self.runtimes.iter().zip(profiles);
+        if !runtimes.any(|(runtime, profile)| runtime.is_in_use && !profile.name.is_empty()) {
+            for (runtime, profile) in self.runtimes.iter_mut().zip(profiles) {
+                runtime.mark_in_use(profile, output);
+            }
+        }
+    }
+
+    fn read_table(&mut self, table: &RuntimeTable, time_ns: u64, output: &mut dyn Output) {
+        for row in tables::rows(table, self.names.space(), time_ns) {
+            for action in &table.row.actions {
+                self.event(&Values::new(action, &row.hit()), output);
+            }
+        }
+    }
+
+    /// Returns the call that begins, if one does.
+    fn enter(
+        &mut self,
+        site: &Arc<Site>,
+        frame: &Values<'_>,
+        events: &[Action<Operand>],
+        output: &mut dyn Output,
+    ) -> Option<Call> {
+        if frame.action.need.is_over(&self.off) {
+            return None;
+        }
+        for call in self.calls.arrive(frame)? {
+            self.unwind(&call, frame.hit.time_ns, output);
+        }
+        let mut call = Call::new(frame);
+        for action in events {
+            if is_at_exit(action) {
+                call.defer(site, frame.hit);
+            } else {
+                (call.spans).extend(self.event(&Values::new(action, frame.hit), output));
+            }
+        }
+        Some(call)
+    }
+
+    fn leave(&mut self, frame: &Values<'_>, output: &mut dyn Output) {
+        let Hit { time_ns, tid, .. } = *frame.hit;
+        for call in self.calls.take_deeper(frame) {
+            self.unwind(&call, time_ns, output);
+        }
+        while let Some((call, has_returned)) = self.calls.pop(frame) {
+            if !has_returned {
+                self.unwind(&call, time_ns, output);
+                continue;
+            }
+            if let Some((site, entry)) = &call.deferred {
+                let hit = &Hit {
+                    time_ns,
+                    tid,
+                    ..entry.hit()
+                };
+                let result = frame.number(Field::Result);
+                for action in (site.reading.actions.iter()).filter(|action| is_at_exit(action)) {
+                    self.event(
+                        &Values {
+                            action,
+                            hit,
+                            result,
+                        },
+                        output,
+                    );
+                }
+            }
+            for open in call.spans.iter().rev() {
+                let kind = Kind::SpanEnd { span: open.span };
+                self.emit(time_ns, open.profile, tid, kind, output);
+            }
+        }
+    }
+
+    fn unwind(&self, call: &Call, time_ns: u64, output: &mut dyn Output) {
+        for open in call.spans.iter().rev() {
+            let kind = Kind::SpanUnwound { span: open.span };
+            self.emit(time_ns, open.profile, call.tid, kind, output);
+        }
+    }
+
+    fn emit(
+        &self,
+        time_ns: u64,
+        profile: usize,
+        tid: u32,
+        kind: Kind<'_>,
+        output: &mut dyn Output,
+    ) {
+        let (pid, runtime) = (self.pid, &self.planner.profiles[profile].name);
+        let source = Source { pid, tid, runtime };
+        output.event(&Event {
+            time_ns,
+            source,
+            kind,
+        });
+    }
+
+    /// Returns the span that the event began, if the function's return is to end it.
+    fn event(&mut self, values: &Values<'_>, output: &mut dyn Output) -> Option<OpenSpan> {
+        let Role::Event { origin, kind, .. } = values.action.role else {
+            return None;
+        };
+        if values.action.need.is_over(&self.off) {
+            return None;
+        }
+        let present = self.runtimes.iter().filter(|runtime| runtime.is_present());
+        let profile = &self.planner.profiles[origin.profile];
+        if !self.runtimes[origin.profile].is_in_use && (kind.shows_use() || present.count() <= 1) {
+            self.runtimes[origin.profile].mark_in_use(profile, output);
+        }
+        let mut context = Context {
+            pid: self.pid,
+            profile,
+            profile_index: origin.profile,
+            values,
+            names: &mut self.names,
+            output,
+        };
+        self.runtimes[origin.profile].lower(kind, &mut context)
+    }
+}
+
+fn is_at_exit(action: &Action<Operand>) -> bool {
+    matches!(action.role, Role::Event { at_exit: true, .. })
+}

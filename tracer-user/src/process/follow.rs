@@ -1,0 +1,167 @@
+//! Follows a launched command through its forks and execs, and holds each program at the one
+//! moment when its libraries are all mapped and none has run.
+//!
+//! A breakpoint would find that moment too, but would kill the program if the tracer died before
+//! taking it out. So the loader's system calls are watched instead: it maps all the code, and
+//! then protects what it has relocated.
+
+use std::ops::Range;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use foldhash::HashMap;
+
+use super::handle::status_field;
+use super::mappings::code_regions;
+use crate::sys;
+use crate::sys::ptrace::{self, Resume, Status};
+
+/// Past the loader, a program with nothing to probe is watched for this many more stops, two for
+/// each system call. That catches a runtime which an interpreter imports as it starts, and costs a
+/// program that has none a fraction of a second.
+const PATIENCE: u32 = 40_000;
+
+/// What happened. The thread is held until the handler returns.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    /// A process is new, and has memory of its own.
+    Forked { pid: u32 },
+    /// The process has a new image.
+    Replaced { pid: u32 },
+    /// New code is mapped. It `is_fresh` unless some of it may have run.
+    Loaded { pid: u32, is_fresh: bool },
+    /// The thread exits, and its process may run on.
+    ThreadLeaving { tid: u32 },
+    /// The process is ending, and still has its memory.
+    Exiting { pid: u32 },
+    /// The thread is gone. If it was the main one, so is its process.
+    Exited { pid: u32, status: ExitStatus },
+}
+
+/// The handler's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watch {
+    /// What the user asked for may still be loaded.
+    ForLibraries,
+    Enough,
+    /// The program must not run.
+    Kill,
+}
+
+#[derive(Default)]
+pub struct Follower {
+    /// Every thread seen. A main thread has a `Startup` while its system calls are watched.
+    threads: HashMap<u32, Option<Startup>>,
+    /// Once this is set, each thread is detached when it next stops. Interrupting it to do so at
+    /// once could make a system call fail.
+    pub is_letting_go: bool,
+}
+
+struct Startup {
+    /// The loader's code, until a system call comes from elsewhere.
+    loader: Option<Range<u64>>,
+    has_new_code: bool,
+    stops_left: u32,
+}
+
+impl Follower {
+    /// Whether `pid` is sure to be held when it loads a library.
+    pub fn is_watching(&self, pid: u32) -> bool {
+        matches!(self.threads.get(&pid), Some(Some(_)))
+    }
+
+    /// Tells `handle` what the stop of thread `tid` means, and lets the thread go on.
+    pub(crate) fn service(
+        &mut self,
+        tid: u32,
+        status: Status,
+        handle: &mut impl FnMut(Change) -> Watch,
+    ) {
+        let is_new = !self.threads.contains_key(&tid);
+        let mut startup = self.threads.remove(&tid).flatten();
+        match status {
+            Status::Ended(status) => {
+                handle(Change::Exited { pid: tid, status });
+                return;
+            }
+            _ if self.is_letting_go => {}
+            Status::Started if is_new && has_own_memory(tid) => {
+                handle(Change::Forked { pid: tid });
+            }
+            Status::Exec => {
+                handle(Change::Replaced { pid: tid });
+                startup = Startup::after_exec(tid, handle);
+            }
+            Status::Syscall => {
+                startup = startup.and_then(|startup| startup.at_syscall(tid, handle));
+            }
+            Status::Exiting
+                if ptrace::syscall(tid).is_some_and(|call| call.number == libc::SYS_exit) =>
+            {
+                handle(Change::ThreadLeaving { tid });
+            }
+            Status::Exiting => {
+                handle(Change::Exiting { pid: tid });
+            }
+            _ => {}
+        }
+        let how = match status {
+            _ if self.is_letting_go => Resume::Detach,
+            Status::JobStop => Resume::Listen,
+            _ if startup.is_some() => Resume::ToNextSyscall,
+            _ => Resume::Freely,
+        };
+        let signal = match status {
+            Status::Signal(signal) => signal,
+            _ => 0,
+        };
+        ptrace::resume(tid, how, signal);
+        self.threads.insert(tid, startup);
+    }
+}
+
+impl Startup {
+    fn after_exec(pid: u32, handle: &mut impl FnMut(Change) -> Watch) -> Option<Self> {
+        let entry = ptrace::syscall(pid)?.instruction_pointer;
+        let directory = Path::new("/proc").join(pid.to_string());
+        let regions = code_regions(&directory).ok()?.into_iter();
+        let mut code = regions.map(|region| region.addresses);
+        let process = procfs::process::Process::new(pid.cast_signed()).ok()?;
+        let is_dynamic = process.auxv().ok()?.get(&libc::AT_BASE) > Some(&0);
+        // A static program is complete already.
+        let is_fresh = true;
+        let is_watched =
+            is_dynamic || handle(Change::Loaded { pid, is_fresh }) == Watch::ForLibraries;
+        is_watched.then_some(Self {
+            loader: code.find(|code| is_dynamic && code.contains(&entry)),
+            has_new_code: is_dynamic,
+            stops_left: PATIENCE,
+        })
+    }
+
+    /// Returns `None` when there is no more to watch for.
+    fn at_syscall(mut self, pid: u32, handle: &mut impl FnMut(Change) -> Watch) -> Option<Self> {
+        let call = ptrace::syscall(pid)?;
+        let protection = call.third_argument as i32;
+        // The loader protects what it has relocated, before any of it runs.
+        let is_fresh = call.number == libc::SYS_mprotect && protection == libc::PROT_READ;
+        let is_elsewhere = |loader: &mut Range<u64>| !loader.contains(&call.instruction_pointer);
+        let has_left_loader = self.loader.take_if(is_elsewhere).is_some();
+        if self.has_new_code && (is_fresh || has_left_loader) {
+            self.has_new_code = false;
+            if handle(Change::Loaded { pid, is_fresh }) != Watch::ForLibraries {
+                return None;
+            }
+        }
+        self.has_new_code |= call.number == libc::SYS_mmap && protection & libc::PROT_EXEC != 0;
+        self.stops_left = self.stops_left.checked_sub(self.loader.is_none().into())?;
+        Some(self)
+    }
+}
+
+/// Whether `tid` is a new process, rather than a thread or a `vfork` child about to exec.
+fn has_own_memory(tid: u32) -> bool {
+    let number = |field| status_field(tid, field)?.parse().ok();
+    number("Tgid") == Some(tid)
+        && !number("PPid").is_some_and(|parent| sys::share_memory(tid, parent))
+}

@@ -1,0 +1,150 @@
+//! Holds a running process by its pidfd, and reads its threads, its command and the size of its
+//! code from `/proc`.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+/// Bounds a command line or an environment, which a process can make as long as it likes.
+const MAX_STRINGS: u64 = 2 << 20;
+
+/// It is held by descriptors, so that another which later gets its pid is never taken for it.
+pub struct Process {
+    pub pid: u32,
+    pidfd: OwnedFd,
+    /// It is the main thread's. Opening it anew would be most of an idle tracer's work.
+    status: File,
+}
+
+impl Process {
+    pub fn open(pid: u32) -> anyhow::Result<Self> {
+        if pid == std::process::id() {
+            bail!("process {pid} is the tracer itself");
+        }
+        // In this order, a pid that changes hands in between gives a process that has ended.
+        let status = File::open(format!("/proc/{pid}/status"));
+        let pidfd = || {
+            let pid = Pid::from_raw(pid.cast_signed()).ok_or(rustix::io::Errno::SRCH)?;
+            pidfd_open(pid, PidfdFlags::empty())
+        };
+        let error = match status.and_then(|status| Ok((status, pidfd()?))) {
+            Ok((status, pidfd)) => return Ok(Self { pid, pidfd, status }),
+            Err(error) => error,
+        };
+        match status_field(pid, "Tgid") {
+            None => bail!("there is no process {pid}: find the pid with `pgrep -a NAME`"),
+            Some(leader) if leader != pid.to_string() => {
+                bail!("{pid} is a thread: use its process, --pid {leader}")
+            }
+            Some(_) => Err(error).with_context(|| format!("cannot open process {pid}")),
+        }
+    }
+
+    /// Readable once the process has exited.
+    pub fn pidfd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+
+    /// While this is false, the pid cannot have passed to another process.
+    pub fn has_exited(&self) -> bool {
+        let pidfd = PollFd::new(self.pidfd(), PollFlags::POLLIN);
+        poll(&mut [pidfd], PollTimeout::ZERO) == Ok(1)
+    }
+
+    /// The main thread, or the oldest other one if that has ended or is `leaving`. An ended main
+    /// thread shows no memory and no files, though its process runs on.
+    pub fn live_thread(&self, leaving: Option<u32>) -> Option<u32> {
+        let is_live = |tid: &u32| Some(*tid) != leaving && self.code_size(*tid).is_some();
+        let others = || {
+            let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid)).ok()?;
+            entries
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+                .find(is_live)
+        };
+        Some(self.pid).filter(is_live).or_else(others)
+    }
+
+    /// The size of the executable mappings, which is cheap to watch for loaded libraries. `None`
+    /// if thread `tid` has ended.
+    pub fn code_size(&self, tid: u32) -> Option<String> {
+        let status = if tid == self.pid {
+            read_status(&self.status)?
+        } else {
+            let file = File::open(format!("/proc/{}/task/{tid}/status", self.pid)).ok();
+            read_status(&file.filter(|_| !self.has_exited())?)?
+        };
+        let (program, libraries) = (field(&status, "VmExe")?, field(&status, "VmLib")?);
+        Some(format!("{program} {libraries}"))
+    }
+
+    /// The file belongs to the image that is there now: see [`Self::has_replaced`].
+    pub fn open_memory(&self) -> Option<File> {
+        File::open(self.directory().join("mem")).ok()
+    }
+
+    /// Whether an exec has ended the image that `memory` was opened for. An image that is gone
+    /// reads as empty, where a live one fails at this unmapped address.
+    pub fn has_replaced(&self, memory: &File) -> bool {
+        let is_gone = |memory: &File| matches!(memory.read_at(&mut [0], 0), Ok(0));
+        is_gone(memory)
+            && self.open_memory().is_some_and(|new| !is_gone(&new))
+            && !self.has_exited()
+    }
+
+    /// The `/proc` directory through which the process's memory and files can be reached.
+    pub fn directory(&self) -> PathBuf {
+        format!("/proc/{}", self.live_thread(None).unwrap_or(self.pid)).into()
+    }
+
+    pub fn command(&self) -> Vec<String> {
+        self.strings("cmdline")
+    }
+
+    pub fn environment_variable(&self, name: &str) -> Option<String> {
+        self.strings("environ")
+            .iter()
+            .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    }
+
+    fn strings(&self, file: &str) -> Vec<String> {
+        let mut bytes = Vec::new();
+        if let Ok(file) = File::open(self.directory().join(file))
+            && !self.has_exited()
+        {
+            let _ = file.take(MAX_STRINGS).read_to_end(&mut bytes);
+        }
+        String::from_utf8_lossy(&bytes)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect()
+    }
+}
+
+/// A line of `/proc/TID/status`.
+pub fn status_field(tid: u32, name: &str) -> Option<String> {
+    let file = File::open(format!("/proc/{tid}/status")).ok()?;
+    field(&read_status(&file)?, name).map(str::to_owned)
+}
+
+/// The kernel makes the text anew for each read from the start. It is long only with many groups.
+fn read_status(file: &File) -> Option<String> {
+    let mut bytes = vec![0; 4096];
+    loop {
+        match file.read_at(&mut bytes, 0).ok()? {
+            len if len < bytes.len() => return Some(String::from_utf8_lossy(&bytes[..len]).into()),
+            len => bytes.resize(8 * len, 0),
+        }
+    }
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}

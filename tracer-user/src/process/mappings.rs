@@ -1,0 +1,193 @@
+//! Finds the binaries that a process has mapped, and opens the very files that it runs.
+//!
+//! `/proc/PID/maps` lists them. Each is opened through `map_files`, which reaches it even if it was
+//! deleted or lies in another mount namespace.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use foldhash::{HashMap, HashSet};
+use tracer_plan::Binary;
+use tracer_plan::elf::OpenError;
+
+use super::access;
+use super::handle::Process;
+use crate::terminal;
+
+/// A binary, and where one process has it.
+#[derive(Clone)]
+pub struct Mapping {
+    pub binary: Arc<Binary>,
+    /// Added to a stated address, it gives the address at run time.
+    pub load_bias: u64,
+}
+
+impl Mapping {
+    /// The address that the binary states for `address`, if that lies in it.
+    pub fn stated(&self, address: u64) -> Option<u64> {
+        Some(address.wrapping_sub(self.load_bias)).filter(|stated| self.binary.contains(*stated))
+    }
+}
+
+/// A binary is read piece by piece, so any lookup in it may leave a warning.
+pub fn print_warnings(binary: &Binary) {
+    binary.take_warnings().into_iter().for_each(terminal::warn);
+}
+
+/// Opens each file once, however many processes map it.
+#[derive(Default)]
+pub struct BinaryCache {
+    /// `None` marks one that is no binary.
+    files: HashMap<FileIdentity, Option<Arc<Binary>>>,
+    warnings: HashSet<String>,
+}
+
+/// Inode numbers repeat between file systems, and overlayfs shows several as one device.
+#[derive(PartialEq, Eq, Hash)]
+struct FileIdentity {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+}
+
+/// A line of `maps` that is executable and has a file.
+pub struct Region {
+    pub addresses: Range<u64>,
+    file_offset: u64,
+    inode: u64,
+    path: PathBuf,
+}
+
+impl BinaryCache {
+    /// Each binary once. A process that has exited has none.
+    pub fn mappings(&mut self, process: &Process) -> anyhow::Result<Vec<Mapping>> {
+        let directory = process.directory();
+        access::check(process.pid, &directory)?;
+        let mut mappings: Vec<Mapping> = Vec::new();
+        for region in code_regions(&directory).unwrap_or_default() {
+            let opened = self.binary(&directory, &region);
+            let opened =
+                opened.with_context(|| format!("cannot open {}", region.path.display()))?;
+            if let Some(binary) = opened
+                && let Some(address) = binary.code_address(region.file_offset)
+                && !mappings
+                    .iter()
+                    .any(|known| Arc::ptr_eq(&known.binary, &binary))
+            {
+                mappings.push(Mapping {
+                    binary,
+                    load_bias: region.addresses.start.wrapping_sub(address),
+                });
+            }
+        }
+        if mappings.is_empty()
+            && let Some(refusal) = access::foreign_program(&directory)
+        {
+            // One such program among others does not end their recording.
+            if self.files.values().all(Option::is_none) {
+                bail!(refusal);
+            }
+            self.warn_once(refusal);
+        }
+        if process.has_exited() {
+            mappings.clear();
+        }
+        Ok(mappings)
+    }
+
+    fn warn_once(&mut self, warning: String) {
+        if self.warnings.insert(warning.clone()) {
+            terminal::warn(warning);
+        }
+    }
+
+    fn binary(&mut self, directory: &Path, region: &Region) -> io::Result<Option<Arc<Binary>>> {
+        let root = directory.join("root");
+        let (path, metadata) = match region.locate(directory, &root) {
+            Ok((path, metadata)) if metadata.is_file() => (path, metadata),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.warn_once(format!(
+                    "{} is left out: a file that was deleted or replaced needs root or CAP_CHECKPOINT_RESTORE",
+                    region.path.display()
+                ));
+                return Ok(None);
+            }
+            _ => return Ok(None),
+        };
+        let identity = FileIdentity {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        };
+        if let Some(known) = self.files.get(&identity) {
+            return Ok(known.clone());
+        }
+        let file = match File::open(path) {
+            // It was unmapped this very moment.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+                return Ok(None);
+            }
+            file => file?,
+        };
+        let binary = Binary::new(file, region.path.clone(), root);
+        if let Err(OpenError::OverLimit(reason)) = &binary {
+            terminal::warn(format!("{} is not read: {reason}", region.path.display()));
+        }
+        let binary = binary.ok().map(Arc::new);
+        Ok(self.files.entry(identity).or_insert(binary).clone())
+    }
+}
+
+impl Region {
+    /// A path to the very file that is mapped, even if it was deleted, replaced, or lies in another
+    /// mount namespace. Without privilege there is only its name, which must prove itself.
+    fn locate(&self, directory: &Path, root: &Path) -> io::Result<(PathBuf, std::fs::Metadata)> {
+        let Range { start, end } = self.addresses;
+        let direct = directory.join(format!("map_files/{start:x}-{end:x}"));
+        let by_name = || {
+            let path = root.join(self.path.strip_prefix("/").ok()?);
+            let metadata = path
+                .metadata()
+                .ok()
+                .filter(|file| file.ino() == self.inode)?;
+            Some((path, metadata))
+        };
+        match direct.metadata() {
+            Ok(metadata) => Ok((direct, metadata)),
+            Err(error) => by_name().ok_or(error),
+        }
+    }
+}
+
+/// Paths need not be UTF-8, which rules out the procfs crate here.
+pub fn code_regions(directory: &Path) -> io::Result<Vec<Region>> {
+    let parse = |line: &[u8]| {
+        let mut columns = line.splitn(6, |byte| *byte == b' ');
+        let mut next = || str::from_utf8(columns.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = next()?.split_once('-')?;
+        next().filter(|permissions| permissions.contains('x'))?;
+        let (file_offset, _device, inode) = (hex(next()?)?, next()?, next()?.parse().ok()?);
+        let path = columns.next()?.trim_ascii_start();
+        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        (inode != 0).then_some(Region {
+            addresses: hex(start)?..hex(end)?,
+            file_offset,
+            inode,
+            path: path.into(),
+        })
+    };
+    Ok(std::fs::read(directory.join("maps"))?
+        .split(|byte| *byte == b'\n')
+        .filter_map(parse)
+        .collect())
+}

@@ -1,0 +1,81 @@
+//! Reads the memory of one process image from outside, and names its addresses.
+//!
+//! An open `/proc/PID/mem` belongs to the image that was there when it was opened. After an exec or
+//! an exit it reads as empty, so it never shows another image's memory.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use tracer_abi::MAX_TEXT;
+
+use super::handle::Process;
+use super::mappings::{Mapping, print_warnings};
+
+#[derive(Default)]
+pub struct AddressSpace {
+    memory: Option<File>,
+    pub mappings: Vec<Mapping>,
+}
+
+impl AddressSpace {
+    /// `None` if the process may have ended while its mappings were listed. The list is then cut
+    /// short, and the hits that are still in the rings need the earlier one for their names.
+    pub fn of_live(process: &Process, mappings: &[Mapping]) -> Option<Self> {
+        let memory = process.open_memory();
+        process.live_thread(None)?;
+        let mappings = mappings.to_vec();
+        (!mappings.is_empty()).then_some(Self { memory, mappings })
+    }
+
+    pub fn load(&self, address: u64, width: u8) -> Option<u64> {
+        let mut bytes = [0; 8];
+        let (memory, wanted) = (self.memory.as_ref()?, bytes.get_mut(..width.into())?);
+        memory.read_exact_at(wanted, address).ok()?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// Unlike a probe, this can reach a page that was never touched. A constant comes from its
+    /// file, so that it is still there after the process has exited.
+    pub fn string(&self, address: u64) -> Option<Vec<u8>> {
+        if let Some(constant) =
+            self.in_mapping(address, |mapping, at| mapping.binary.constant_string(at))
+        {
+            return Some(constant[..constant.len().min(MAX_TEXT)].to_vec());
+        }
+        let mut bytes = vec![0; MAX_TEXT];
+        let read = self.memory.as_ref()?.read_at(&mut bytes, address);
+        let len = read.ok().filter(|len| *len > 0)?;
+        bytes.truncate(memchr::memchr(0, &bytes[..len]).unwrap_or(len));
+        Some(bytes)
+    }
+
+    /// The symbol at `address`; else its binary and offset; else the number.
+    pub fn describe(&self, address: u64) -> String {
+        self.in_mapping(address, |mapping, at| {
+            Some(mapping.binary.describe_body(at))
+        })
+        .unwrap_or_else(|| format!("{address:#x}"))
+    }
+
+    /// The pointer at `address`, which must be one that only the loader writes.
+    pub fn constant_pointer(&self, address: u64) -> Option<u64> {
+        let from_file = |mapping: &Mapping, at| {
+            let stated = mapping.binary.pointer_at(at)?;
+            Some(stated.wrapping_add(mapping.load_bias))
+        };
+        self.load(address, 8)
+            .or_else(|| self.in_mapping(address, from_file))
+    }
+
+    fn in_mapping<'a, T>(
+        &'a self,
+        address: u64,
+        read: impl FnOnce(&'a Mapping, u64) -> Option<T>,
+    ) -> Option<T> {
+        let locate = |mapping: &'a Mapping| Some((mapping, mapping.stated(address)?));
+        let (mapping, at) = self.mappings.iter().find_map(locate)?;
+        let found = read(mapping, at);
+        print_warnings(&mapping.binary);
+        found
+    }
+}

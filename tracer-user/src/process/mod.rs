@@ -1,0 +1,18 @@
+//! The traced processes, seen from outside: finding one, what it has mapped, and launching one.
+//!
+//! A pid may pass to a stranger and a file may be replaced, so both are held by descriptors.
+
+mod access;
+mod follow;
+mod handle;
+mod invoker;
+mod launch;
+mod mappings;
+mod memory;
+
+pub use self::follow::{Change, Follower, Watch};
+pub use self::handle::Process;
+pub use self::invoker::Invoker;
+pub use self::launch::Gate;
+pub use self::mappings::{BinaryCache, Mapping, print_warnings};
+pub use self::memory::AddressSpace;

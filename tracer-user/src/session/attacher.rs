@@ -1,0 +1,132 @@
+//! Numbers the planned sites of a process, and attaches their probes.
+//!
+//! The drain learns of the sites first, so that it knows every hit and every loss. Their hits
+//! count only once the caller has told it that all of them are live.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use trace_format::definition::Probes;
+use tracer_abi::{Cookie, MAX_SITES};
+use tracer_plan::plan::{Need, Site};
+
+use super::recorder::Recorder;
+use crate::drain::Message;
+use crate::engine::bpf::{Link, Program};
+use crate::process::Process;
+use crate::sys::bpf::{Method, Uprobe};
+
+pub struct Attacher {
+    pub program: Program,
+    pub method: Method,
+    /// Site 0 is the self-test's.
+    pub last_site: u32,
+    /// Whether optional probes get links of their own, and so can be removed.
+    pub may_switch_off: bool,
+}
+
+/// Probes that are in the process, and whose hits do not count yet.
+#[derive(Default)]
+pub struct Attachment {
+    pub links: Vec<(Need, Link)>,
+    /// There is one for each binary, and together they describe the sites in order.
+    pub probes: Vec<Probes>,
+    /// The thread on whose life they depend, if they are perf events.
+    pub anchor: Option<u32>,
+}
+
+impl Attacher {
+    /// Attaches `sites`, which are ordered by binary, by way of thread `tid` or, if that ends, of
+    /// another. Returns `None` if the whole process has ended.
+    pub fn attach(
+        &mut self,
+        process: &Process,
+        tid: u32,
+        sites: &[Arc<Site>],
+        recorder: &Recorder,
+    ) -> anyhow::Result<Option<Attachment>> {
+        let mut thread = Some(tid);
+        while let Some(tid) = thread {
+            let attachment = self.attach_by_number(process.pid, tid, sites, recorder);
+            // The kernel takes only the number, which an ended thread may have left to a stranger.
+            if process.code_size(tid).is_some() {
+                return attachment.map(Some);
+            }
+            thread = process.live_thread(None);
+        }
+        Ok(None)
+    }
+
+    fn attach_by_number(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        sites: &[Arc<Site>],
+        recorder: &Recorder,
+    ) -> anyhow::Result<Attachment> {
+        ensure!(
+            self.last_site as usize + sites.len() < MAX_SITES,
+            "one recording has at most {MAX_SITES} probes over all its processes: narrow the globs, or use --no-follow"
+        );
+        // A multi link looks for the address space through the main thread, so it must be alive.
+        let method = if tid == pid {
+            self.method
+        } else {
+            Method::Perf
+        };
+        recorder.send(Message::Sites {
+            pid,
+            sites: sites.to_vec(),
+        });
+        let mut ids = self.last_site + 1..;
+        self.last_site += sites.len() as u32;
+
+        let mut attachment = Attachment {
+            anchor: (method == Method::Perf).then_some(tid),
+            ..Attachment::default()
+        };
+        for sites in sites.chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary)) {
+            let binary = &sites[0].binary;
+            let mut described = Vec::new();
+            // Each need has links of its own: the index of each of its sites, and their uprobes.
+            let mut groups = BTreeMap::<&Need, (Vec<usize>, Vec<Uprobe>)>::new();
+            for (index, (site, id)) in sites.iter().zip(&mut ids).enumerate() {
+                described.push(site.describe(id));
+                let semaphore = site
+                    .semaphore
+                    .and_then(|address| binary.file_offset(address));
+                let recipe = self.program.recipe_id(&site.reading.recipe)?;
+                let need = Some(&site.need).filter(|_| self.may_switch_off);
+                let (indices, uprobes) = groups.entry(need.unwrap_or(&Need::Always)).or_default();
+                indices.push(index);
+                uprobes.push(Uprobe {
+                    file_offset: described[index].file_offset,
+                    semaphore_offset: semaphore.unwrap_or(0),
+                    cookie: Cookie { site: id, recipe },
+                });
+            }
+            for (need, (indices, uprobes)) in groups {
+                let attached = (self.program.attach(method, tid, binary.file(), &uprobes))
+                    .with_context(|| format!("cannot probe {binary} in process {pid}"))?;
+                for (at, error) in attached.refused {
+                    let site = &mut described[indices[at]];
+                    site.refused = Some(format!(
+                        "the kernel refuses a probe on `{}` at {} ({error})",
+                        site.instruction, site.location
+                    ));
+                }
+                let links = attached.links.into_iter();
+                (attachment.links).extend(links.map(|link| (need.clone(), link)));
+            }
+            attachment.probes.push(Probes {
+                pid,
+                path: binary.path().to_string_lossy().into_owned(),
+                build_id: binary.build_id(),
+                sites: described,
+                ..Probes::default()
+            });
+        }
+        Ok(attachment)
+    }
+}

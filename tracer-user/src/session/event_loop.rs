@@ -1,0 +1,378 @@
+//! The one loop of `attach`, `run` and `top`: from the start of a recording to its end.
+//!
+//! It runs on a tokio runtime of one thread, and waits for signals, the stops of a launched command,
+//! pidfds, timers, the drain's notices and the live view. It handles each to the end before it takes
+//! the next, so nothing here needs a lock.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::timerfd::Expiration::OneShot;
+use nix::sys::timerfd::{ClockId, TimerFd, TimerFlags, TimerSetTimeFlags};
+use tokio::select;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::attacher::Attacher;
+use super::recorder::{Destination, Recorder};
+use super::status::StatusLine;
+use super::supervisor::{Supervisor, Wake};
+use super::survey::Survey;
+use super::tracees::Tracees;
+use crate::drain::{Governor, Notice};
+use crate::engine::bpf::{self, Link};
+use crate::process::{Change, Process, Watch};
+use crate::sink::Reason;
+use crate::sys::bpf::Method;
+use crate::{sys, terminal};
+
+/// How often the processes are checked, and the least time between checks for each of them.
+const TICK: Duration = Duration::from_millis(50);
+const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
+
+/// How long a wrapper may take to start the real program before the user is told of the doubt.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long the probes stay for the sake of a slow disk.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// This many perf events take seconds to close.
+const SLOW_REMOVAL: u32 = 50;
+
+pub struct Settings {
+    pub mode: Mode,
+    pub ring_size: u32,
+    pub method: Option<Method>,
+    pub duration: Option<Duration>,
+    /// It is a share of a thread's time.
+    pub max_overhead: Option<f64>,
+    pub is_quiet: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// The processes are running, and are never held.
+    Attach { waits: bool },
+    /// The process is the supervisor's command.
+    Run { follows: bool },
+}
+
+/// Dropping it waits until the probes are gone.
+pub struct Session {
+    tracees: Tracees,
+    settings: Settings,
+    status: Option<StatusLine>,
+    /// These would write over the live view.
+    held_warnings: Vec<String>,
+    self_test_links: Vec<Link>,
+}
+
+/// A command must be forked before this, so that it inherits nothing of the runtime.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().build()?.block_on(work)
+}
+
+impl Session {
+    pub fn new(
+        survey: Survey,
+        processes: Vec<Process>,
+        destination: Destination,
+        settings: Settings,
+    ) -> anyhow::Result<Self> {
+        // With perf events, every probe takes a descriptor.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+        let (program, engine, test) = bpf::load(settings.ring_size, settings.method)?;
+        let governor = Governor::new(test.costs, settings.max_overhead);
+        let recorder = Recorder::new(destination, engine, survey.planner.clone(), governor);
+        let attacher = Attacher {
+            program,
+            method: test.method,
+            last_site: 0,
+            may_switch_off: settings.max_overhead.is_some(),
+        };
+        let is_launched = matches!(settings.mode, Mode::Run { .. });
+        let mut tracees = Tracees::new(survey, attacher, recorder, is_launched);
+        (processes.into_iter()).for_each(|process| tracees.add(process));
+        Ok(Self {
+            tracees,
+            settings,
+            status: None,
+            held_warnings: Vec::new(),
+            self_test_links: test.links,
+        })
+    }
+
+    /// Records until there is a reason to stop, which `view` may give too, and finishes the file.
+    /// The probes' removal goes on by itself, so that the caller can keep serving its command.
+    pub async fn record(
+        &mut self,
+        supervisor: &mut Supervisor,
+        view: impl Future<Output = anyhow::Result<&'static str>>,
+    ) -> anyhow::Result<()> {
+        let reason = self.run(supervisor, view).await;
+        supervisor.follower.is_letting_go = true;
+        let stopped = self
+            .stop(reason.as_deref().unwrap_or("error"), supervisor)
+            .await;
+        reason?;
+        stopped?;
+        (self.tracees.survey.unmet()).map_or(Ok(()), |unmet| Err(unmet.into()))
+    }
+
+    /// Returns why the recording should stop.
+    async fn run(
+        &mut self,
+        supervisor: &mut Supervisor,
+        view: impl Future<Output = anyhow::Result<&'static str>>,
+    ) -> anyhow::Result<&'static str> {
+        let mut exits = JoinSet::new();
+        if let Mode::Attach { waits } = self.settings.mode {
+            self.attach(waits)?;
+            for (&pid, tracee) in &self.tracees.all {
+                let pidfd = sys::watch(tracee.process.pidfd())?;
+                exits.spawn(async move { pidfd.readable().await.map(|_| pid) });
+            }
+        }
+        let mut doubt_at = supervisor.command.map(|_| Instant::now() + GRACE);
+        // tokio's timer wheel would wake twice for each tick, and waking is all that idling costs.
+        let ticker = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
+        let tick_in =
+            |pause: Duration| ticker.set(OneShot(pause.into()), TimerSetTimeFlags::empty());
+        let tick = sys::watch(&ticker)?;
+        tick_in(TICK)?;
+        let (mut view, mut deadline) = (pin!(view), pin!(sleep(Duration::MAX)));
+        while supervisor.status.is_none() && !self.tracees.all.is_empty() {
+            if self.tracees.recorder.has_started() {
+                if let Some(duration) = self.settings.duration.take() {
+                    deadline.set(sleep(duration));
+                }
+                supervisor.follower.is_letting_go =
+                    self.settings.mode != Mode::Run { follows: true };
+            }
+            select! {
+                wake = supervisor.next() => match wake? {
+                    Wake::Interrupt => return Ok("signal"),
+                    Wake::Window => self.tracees.trigger(Reason::Signal, "a signal asked for them".into()),
+                    Wake::Held(tid, status) => {
+                        let command = supervisor.command;
+                        supervisor.service(tid, status, |change| self.react(command, change))?;
+                    }
+                },
+                Some(pid) = exits.join_next() => self.tracees.exited(pid??, None, true),
+                notice = self.tracees.recorder.notices.recv() => match notice {
+                    Some(notice) => self.heed(notice),
+                    // The drain has ended, and the file has its own reason, or none.
+                    None => return Ok("error"),
+                },
+                reason = &mut view => return reason,
+                () = &mut deadline => return Ok("duration"),
+                due = tick.readable(), if !supervisor.is_killed => {
+                    due?.clear_ready();
+                    tick_in(TICK.max(TICK_FOR_EACH_PROCESS * self.tracees.all.len() as u32))?;
+                    self.tick(supervisor, &mut doubt_at)?;
+                }
+            }
+        }
+        Ok("exit")
+    }
+
+    fn attach(&mut self, waits: bool) -> anyhow::Result<()> {
+        let pids = Vec::from_iter(self.tracees.all.keys().copied());
+        for &pid in &pids {
+            self.tracees.name(pid);
+            self.tracees.probe(pid, false)?;
+        }
+        match self.tracees.survey.unmet() {
+            Some(unmet) if waits || unmet.may_come_later => {
+                terminal::warn(format_args!("{unmet}\n  waiting for it to be loaded"));
+            }
+            Some(unmet) => bail!("{unmet}\n  if it is loaded later, add --wait"),
+            None => {
+                for pid in pids.into_iter().filter(|pid| !self.tracees.is_probed(*pid)) {
+                    terminal::warn(format_args!("process {pid} has nothing to probe so far"));
+                }
+            }
+        }
+        self.start()
+    }
+
+    /// Makes the file and tells the user, unless that has been done.
+    fn start(&mut self) -> anyhow::Result<()> {
+        let Tracees {
+            all,
+            recorder,
+            survey,
+            ..
+        } = &mut self.tracees;
+        if recorder.has_started() {
+            return Ok(());
+        }
+        recorder.start()?;
+        self.status = StatusLine::new().filter(|_| !self.settings.is_quiet);
+        let images = || all.values().map(|tracee| &tracee.image);
+        let profiles =
+            BTreeSet::from_iter(images().flat_map(|image| image.plan.diagnostics.profiles()));
+        let names = profiles
+            .into_iter()
+            .map(|index| &survey.planner.profiles[index].name);
+        let runtimes: String = names
+            .filter(|name| !name.is_empty())
+            .map(|name| format!("{name}, "))
+            .collect();
+        let probes: usize = images().map(|image| image.sites.len()).sum();
+        let (destination, what) = (&recorder.destination, format!("{runtimes}{probes} probes"));
+        match destination {
+            Destination::Flight(_, plan) => terminal::say(format_args!(
+                "recording the last {} in memory ({what}); `kill -USR1 {}` writes them to {destination}",
+                humantime::format_duration(plan.keep),
+                std::process::id()
+            )),
+            _ => terminal::say(format_args!("recording to {destination} ({what})")),
+        }
+        Ok(())
+    }
+
+    /// Acts on a change in the launched `command`, or in a process that descends from it.
+    fn react(&mut self, command: Option<u32>, change: Change) -> anyhow::Result<Watch> {
+        let tracees = &mut self.tracees;
+        match change {
+            Change::Replaced { pid } => tracees.restart(pid, true)?,
+            Change::Forked { pid } => {
+                tracees.restart(pid, true)?;
+                tracees.probe(pid, true)?;
+            }
+            Change::Loaded { pid, is_fresh } => {
+                return self.loaded(pid, is_fresh, command == Some(pid));
+            }
+            Change::ThreadLeaving { tid } => tracees.move_anchor(tid, None)?,
+            Change::Exiting { pid } => tracees.take_last_look(pid),
+            Change::Exited { pid, status } => {
+                tracees.exited(pid, Some(status), command == Some(pid));
+            }
+        }
+        Ok(Watch::Enough)
+    }
+
+    fn loaded(&mut self, pid: u32, is_fresh: bool, is_command: bool) -> anyhow::Result<Watch> {
+        if is_command {
+            self.tracees.name(pid);
+        }
+        self.tracees.probe(pid, is_fresh)?;
+        let (is_probed, survey) = (self.tracees.is_probed(pid), &self.tracees.survey);
+        let is_satisfied = survey.is_satisfied();
+        // What was asked for is not in the command, which can neither load nor start anything else.
+        // Its exit ends the recording, which then says what is missing.
+        if is_command && is_fresh && !is_satisfied && !survey.may_run_more() {
+            return Ok(Watch::Kill);
+        }
+        if is_probed {
+            self.start()?;
+        }
+        Ok(if is_probed && is_satisfied {
+            Watch::Enough
+        } else {
+            Watch::ForLibraries
+        })
+    }
+
+    fn tick(
+        &mut self,
+        supervisor: &Supervisor,
+        doubt_at: &mut Option<Instant>,
+    ) -> anyhow::Result<()> {
+        let (follower, is_launched) = (&supervisor.follower, supervisor.command.is_some());
+        for pid in Vec::from_iter(self.tracees.all.keys().copied()) {
+            // A watched process is sure to report its own libraries.
+            if (supervisor.has_begun || !is_launched) && !follower.is_watching(pid) {
+                (self.tracees).check(pid, is_launched && !follower.is_letting_go)?;
+            }
+            if self.tracees.is_probed(pid) {
+                self.start()?;
+            }
+        }
+        if doubt_at.take_if(|due| *due <= Instant::now()).is_some()
+            && let Some(unmet) = self.tracees.survey.unmet()
+        {
+            terminal::warn(format_args!(
+                "so far, {unmet}\n  still watching what the command loads and starts"
+            ));
+        }
+        self.tracees.attacher.program.print_log();
+        if let Some(status) = &mut self.status {
+            status.update(self.tracees.recorder.progress.counts());
+        }
+        Ok(())
+    }
+
+    fn heed(&mut self, notice: Notice) {
+        let is_on_screen = matches!(self.tracees.recorder.destination, Destination::Screen(_));
+        match notice {
+            Notice::Warning(warning) if is_on_screen => self.held_warnings.push(warning),
+            Notice::Warning(warning) => terminal::warn(warning),
+            Notice::SwitchedOff { pid, switches } => self.tracees.switch_off(pid, switches),
+        }
+    }
+
+    /// The file comes first and then the probes, unless the file takes long.
+    async fn stop(&mut self, reason: &str, supervisor: &mut Supervisor) -> anyhow::Result<()> {
+        let has_started = self.tracees.recorder.has_started();
+        self.tracees.recorder.stop(reason);
+        terminal::clear_status();
+        let written = self.await_drain(supervisor).await;
+        self.held_warnings.iter().for_each(terminal::warn);
+        let Tracees {
+            recorder, attacher, ..
+        } = &self.tracees;
+        if let Destination::File(output) = &recorder.destination
+            && written.is_ok()
+            && has_started
+        {
+            if recorder.progress.is_full.load(Relaxed) {
+                terminal::warn("the trace has reached --max-size, so the recording ends here");
+            }
+            recorder.progress.counts().announce(output.path());
+        }
+        if attacher.method == Method::Perf && attacher.last_site >= SLOW_REMOVAL {
+            terminal::say("removing this many probes takes the kernel a while");
+        }
+        self.remove_probes();
+        written
+    }
+
+    async fn await_drain(&mut self, supervisor: &mut Supervisor) -> anyhow::Result<()> {
+        let (mut patience, mut is_late) = (pin!(sleep(PATIENCE)), false);
+        loop {
+            let recorder = &mut self.tracees.recorder;
+            select! {
+                notice = recorder.notices.recv() => match notice {
+                    Some(notice) => self.heed(notice),
+                    None => return recorder.outcome(),
+                },
+                is_interrupted = supervisor.serve() => if is_interrupted? && is_late {
+                    return Err(anyhow!(
+                        "gave up writing {}, so the trace ends early; what was written can be analyzed",
+                        recorder.destination
+                    ));
+                },
+                () = &mut patience, if !is_late => {
+                    terminal::say(format_args!(
+                        "still writing {}; the probes are being removed, and Ctrl-C gives up the rest",
+                        recorder.destination
+                    ));
+                    is_late = true;
+                    self.remove_probes();
+                }
+            }
+        }
+    }
+
+    fn remove_probes(&mut self) {
+        let mut links = std::mem::take(&mut self.self_test_links);
+        links.extend((self.tracees.all.values_mut()).flat_map(|tracee| tracee.image.take_links()));
+        self.tracees.removal.add(links);
+    }
+}

@@ -1,0 +1,18 @@
+//! A recording, from the first probe to the closed file.
+//!
+//! Three threads share the work, so that none can hold up the traced program. The main thread runs
+//! the [`Session`], which places probes. The drain thread empties the rings and encodes events, and
+//! the sink's thread writes or analyzes them.
+
+mod attacher;
+mod event_loop;
+mod recorder;
+mod status;
+mod supervisor;
+mod survey;
+mod tracees;
+
+pub use self::event_loop::{Mode, Session, Settings, block_on};
+pub use self::recorder::Destination;
+pub use self::supervisor::{Supervisor, Wake};
+pub use self::survey::{Demand, ImagePlan, Survey};

@@ -1,0 +1,181 @@
+//! The session's handle on the drain thread.
+//!
+//! Probes are placed before the file is made, so messages wait in the channel until the thread
+//! starts. Its notices come back by another channel, which closes when the thread is done.
+
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::{fmt, io};
+
+use anyhow::{Context, anyhow};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use trace_format::Definition;
+use trace_format::definition::Run;
+use tracer_plan::plan::Planner;
+
+use crate::drain::{Drain, Governor, Message, Notice, Progress};
+use crate::engine::Bpf;
+use crate::sink::live::{Feed, LiveSink};
+use crate::sink::{FlightPlan, FlightRecorder, OutputPath, Sink, TraceFile};
+use crate::sys;
+
+pub enum Destination {
+    File(OutputPath),
+    Flight(OutputPath, FlightPlan),
+    Screen(Feed),
+}
+
+pub struct Recorder {
+    pub destination: Destination,
+    pub progress: Arc<Progress>,
+    pub notices: UnboundedReceiver<Notice>,
+    messages: mpsc::Sender<(u64, Message)>,
+    unstarted: Option<Unstarted>,
+    thread: Option<JoinHandle<io::Result<()>>>,
+}
+
+/// What the drain will be made of.
+struct Unstarted {
+    engine: Bpf,
+    planner: Arc<Planner>,
+    governor: Governor,
+    since_ns: u64,
+    inbox: mpsc::Receiver<(u64, Message)>,
+    notices: UnboundedSender<Notice>,
+}
+
+impl Recorder {
+    pub fn new(
+        destination: Destination,
+        engine: Bpf,
+        planner: Arc<Planner>,
+        governor: Governor,
+    ) -> Self {
+        let ((messages, inbox), (sender, notices)) = (mpsc::channel(), unbounded_channel());
+        let since_ns = sys::now_ns();
+        Self {
+            destination,
+            progress: Arc::default(),
+            notices,
+            messages,
+            unstarted: Some(Unstarted {
+                engine,
+                planner,
+                governor,
+                since_ns,
+                inbox,
+                notices: sender,
+            }),
+            thread: None,
+        }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.thread.is_some()
+    }
+
+    /// Makes the file and starts draining, unless that has been tried.
+    pub fn start(&mut self) -> anyhow::Result<()> {
+        let Some(parts) = self.unstarted.take() else {
+            return Ok(());
+        };
+        let run = describe_run()?;
+        let (progress, thread) = match &self.destination {
+            Destination::File(output) => parts.spawn(
+                TraceFile::new(output).with_context(|| output.cannot_write())?,
+                run,
+            ),
+            Destination::Flight(output, plan) => parts.spawn(
+                FlightRecorder::new(output.clone(), plan, run.start_ns)?,
+                run,
+            ),
+            Destination::Screen(feed) => parts.spawn(LiveSink::new(feed.clone())?, run),
+        };
+        (self.progress, self.thread) = (progress, Some(thread?));
+        Ok(())
+    }
+
+    pub fn send(&self, message: Message) {
+        self.send_at(sys::now_ns(), message);
+    }
+
+    /// If the thread has failed, [`Self::outcome`] will say why.
+    pub fn send_at(&self, time_ns: u64, message: Message) {
+        drop(self.messages.send((time_ns, message)));
+    }
+
+    /// Has all that has happened until now written, and the file closed.
+    pub fn stop(&mut self, reason: &str) {
+        self.unstarted = None;
+        let reason = reason.to_owned();
+        self.send(Message::Stop { reason });
+    }
+
+    /// Waits for the thread.
+    pub fn outcome(&mut self) -> anyhow::Result<()> {
+        let Some(thread) = self.thread.take() else {
+            return Ok(());
+        };
+        let written = thread.join().ok().context("the drain thread failed")?;
+        written.map_err(|error| {
+            let fix = match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    "\n  make room, choose another disk with -o, or set --max-size"
+                }
+                io::ErrorKind::FileTooLarge => "\n  raise `ulimit -f`, or set a --max-size below it",
+                _ => "",
+            };
+            anyhow!(
+                "writing {} failed, so the trace ends early; what was written can be analyzed: {error}{fix}",
+                self.destination
+            )
+        })
+    }
+}
+
+impl Unstarted {
+    fn spawn(
+        self,
+        mut sink: impl Sink + Send + 'static,
+        run: Run,
+    ) -> (Arc<Progress>, io::Result<JoinHandle<io::Result<()>>>) {
+        sink.define(Definition::Run(run));
+        let (ring_size, notices) = (self.engine.ring_size, self.notices);
+        let drain = Drain::new(
+            self.engine,
+            sink,
+            self.planner,
+            self.governor,
+            self.inbox,
+            self.since_ns,
+        );
+        let progress = drain.progress.clone();
+        let run = move || drain.run(ring_size, |notice| drop(notices.send(notice)));
+        (
+            progress,
+            std::thread::Builder::new().name("drain".into()).spawn(run),
+        )
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(output) | Self::Flight(output, _) => output.path().display().fmt(f),
+            Self::Screen(_) => f.write_str("the screen"),
+        }
+    }
+}
+
+fn describe_run() -> anyhow::Result<Run> {
+    let system = nix::sys::utsname::uname()?;
+    let boot_id = procfs::sys::kernel::random::boot_id().unwrap_or_default();
+    Ok(Run {
+        recorder: concat!("tracer ", env!("CARGO_PKG_VERSION")).to_owned(),
+        host: system.nodename().to_string_lossy().into_owned(),
+        boot_id: boot_id.trim().to_owned(),
+        kernel: system.release().to_string_lossy().into_owned(),
+        cpus: aya::util::online_cpus().map_or(0, |cpus| cpus.len() as u32),
+        start_ns: sys::now_ns(),
+    })
+}

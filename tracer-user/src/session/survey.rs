@@ -1,0 +1,201 @@
+//! Plans for each process as its binaries appear, and keeps track of whether the user is getting
+//! what they asked for.
+//!
+//! Each option becomes a [`Demand`], which a probe in any process meets. One that is still unmet at
+//! the end fails the recording, with the planner's reason.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tracer_plan::Binary;
+use tracer_plan::plan::{
+    Action, Diagnostic, Diagnostics, Plan, Planner, ProbeId, Site, explain_miss,
+};
+use tracer_plan::profile::Profile;
+
+use crate::process::{BinaryCache, Mapping, Process, print_warnings};
+
+/// A program that imports none of these will never run code that it has not mapped yet.
+const LOADS_CODE: [&str; 2] = ["dlopen", "dlmopen"];
+const STARTS_PROGRAMS: [&str; 5] = ["exec", "fexecve", "posix_spawn", "system", "popen"];
+
+/// Something that must end up with a probe, or the recording has failed.
+#[derive(Clone, Copy)]
+pub enum Demand {
+    AnyRuntime,
+    Profile(usize),
+    Probe(ProbeId),
+}
+
+/// A demand that is not met so far.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Unmet {
+    message: String,
+    /// Whether it is reasonable to expect it of a library that is not loaded yet.
+    pub may_come_later: bool,
+}
+
+pub struct Survey {
+    pub planner: Arc<Planner>,
+    demands: Vec<Demand>,
+    cache: BinaryCache,
+    /// These are the binaries of all processes together.
+    binaries: Vec<Arc<Binary>>,
+    found: BTreeSet<ProbeId>,
+    probed: BTreeSet<ProbeId>,
+    refusals: BTreeMap<ProbeId, String>,
+}
+
+/// What has been planned for one process image.
+#[derive(Default)]
+pub struct ImagePlan {
+    pub mappings: Vec<Mapping>,
+    pub diagnostics: Diagnostics,
+    planned: Vec<Arc<Binary>>,
+}
+
+impl Survey {
+    pub fn new(planner: Planner, demands: Vec<Demand>) -> Self {
+        Self {
+            planner: Arc::new(planner),
+            demands,
+            cache: BinaryCache::default(),
+            binaries: Vec::new(),
+            found: BTreeSet::new(),
+            probed: BTreeSet::new(),
+            refusals: BTreeMap::new(),
+        }
+    }
+
+    /// Plans for the binaries that `process` has mapped since the last time.
+    pub fn plan(&mut self, process: &Process, image: &mut ImagePlan) -> anyhow::Result<Plan> {
+        image.mappings = self.cache.mappings(process)?;
+        let known = image.planned.len();
+        for Mapping { binary, .. } in &image.mappings {
+            for list in [&mut image.planned, &mut self.binaries] {
+                if !list.iter().any(|other| Arc::ptr_eq(other, binary)) {
+                    list.push(binary.clone());
+                }
+            }
+        }
+        let mut plan = self
+            .planner
+            .plan(&image.planned, image.planned.len() - known);
+        for diagnostic in plan.diagnostics.drain(..) {
+            self.note(image, diagnostic);
+        }
+        self.print_warnings();
+        Ok(plan)
+    }
+
+    /// Records what became of a planned site.
+    pub fn settle(&mut self, image: &mut ImagePlan, site: &Site, refusal: Option<&str>) {
+        print_warnings(&site.binary);
+        for origin in site.reading.actions.iter().filter_map(Action::origin) {
+            match refusal {
+                Some(reason) => self.note(image, Diagnostic::Refused(origin, reason.into())),
+                None => drop(self.probed.insert(origin)),
+            }
+        }
+    }
+
+    pub fn is_satisfied(&self) -> bool {
+        self.demands.iter().all(|demand| self.is_met(*demand))
+    }
+
+    pub fn unmet(&self) -> Option<Unmet> {
+        let demand = *self.demands.iter().find(|demand| !self.is_met(**demand))?;
+        let refusal = self
+            .refusals
+            .iter()
+            .find(|(origin, _)| demand.covers(**origin));
+        if let Some((_, reason)) = refusal {
+            return Some(Unmet {
+                message: reason.clone(),
+                may_come_later: false,
+            });
+        }
+        let searched =
+            Vec::from_iter(self.binaries.iter().map(|binary| binary.file_name())).join(", ");
+        let (message, may_come_later) = match demand {
+            Demand::AnyRuntime => {
+                let known = Profile::built_in_names();
+                let fix = "name functions with --span, or describe the runtime with --profile FILE; `tracer list` shows what there is";
+                let fault = format!("no known runtime was found (known: {known})");
+                (format!("{fault}\n  searched: {searched}\n  {fix}"), false)
+            }
+            Demand::Profile(index) => {
+                let name = &self.planner.profiles[index].name;
+                let fault = format!("nothing that the profile `{name}` probes was found");
+                (format!("{fault}\n  searched: {searched}"), true)
+            }
+            Demand::Probe(origin) => {
+                let probe = &self.planner.profiles[origin.profile].probes[origin.probe];
+                let miss = explain_miss(probe, &self.binaries);
+                (miss.message, !miss.is_typo)
+            }
+        };
+        Some(Unmet {
+            message,
+            may_come_later: may_come_later && self.imports(&LOADS_CODE),
+        })
+    }
+
+    /// Whether what has been seen could go on to load libraries or to start other programs.
+    pub fn may_run_more(&self) -> bool {
+        let symbols = || self.binaries.iter().map(|binary| binary.symbols());
+        let is_static = symbols().all(|symbols| symbols.imports().is_empty());
+        let may_exec = || {
+            let mut all = symbols().flat_map(|symbols| symbols.all());
+            symbols().any(|symbols| symbols.is_stripped())
+                || all.any(|symbol| symbol.linker_name.contains("exec"))
+        };
+        self.imports(&LOADS_CODE) || self.imports(&STARTS_PROGRAMS) || is_static && may_exec()
+    }
+
+    fn imports(&self, prefixes: &[&str]) -> bool {
+        let mut imports = self
+            .binaries
+            .iter()
+            .flat_map(|binary| binary.symbols().imports());
+        let is_imported =
+            imports.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));
+        self.print_warnings();
+        is_imported
+    }
+
+    fn print_warnings(&self) {
+        for binary in &self.binaries {
+            print_warnings(binary);
+        }
+    }
+
+    fn is_met(&self, demand: Demand) -> bool {
+        // A probe that only repeats another is found, but has no site of its own.
+        let is_repeat = matches!(demand, Demand::Probe(probe) if self.found.contains(&probe) && !self.refusals.contains_key(&probe));
+        is_repeat || self.probed.iter().any(|origin| demand.covers(*origin))
+    }
+
+    fn note(&mut self, image: &mut ImagePlan, diagnostic: Diagnostic) {
+        if let Diagnostic::Refused(origin, reason) = &diagnostic {
+            self.refusals
+                .entry(*origin)
+                .or_insert_with(|| reason.to_string());
+        }
+        if let Diagnostic::Found(origin) = diagnostic {
+            self.found.insert(origin);
+        }
+        image.diagnostics.add(diagnostic);
+    }
+}
+
+impl Demand {
+    fn covers(self, origin: ProbeId) -> bool {
+        match self {
+            Self::AnyRuntime => true,
+            Self::Profile(index) => origin.profile == index,
+            Self::Probe(probe) => origin == probe,
+        }
+    }
+}

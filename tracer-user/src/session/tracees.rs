@@ -1,0 +1,351 @@
+//! Keeps each process probed, as it loads libraries, loses threads and execs.
+//!
+//! A launched command is held at each of those moments. Any other process is checked at intervals:
+//! the size of its code shows a new library, and its memory file shows an exec.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::time::Duration;
+
+use trace_format::Definition;
+use trace_format::definition::{self, Exit};
+use tracer_plan::plan::{Need, Site, Switch, Switches};
+
+use super::attacher::{Attacher, Attachment};
+use super::recorder::Recorder;
+use super::survey::{ImagePlan, Survey};
+use crate::drain::{LiveProbes, Message};
+use crate::engine::bpf::{Link, Removal};
+use crate::process::{AddressSpace, Process};
+use crate::sink::{Reason, Trigger};
+use crate::{sys, terminal};
+
+/// How long an exiting process may be held while its tables are read.
+const LAST_LOOK: Duration = Duration::from_millis(200);
+
+pub struct Tracees {
+    pub all: BTreeMap<u32, Tracee>,
+    pub survey: Survey,
+    pub attacher: Attacher,
+    pub recorder: Recorder,
+    pub removal: Removal,
+    is_launched: bool,
+    /// Each is said once, however many processes it is true of.
+    warnings: BTreeSet<String>,
+    /// It is open until the drain has taken the latest last look.
+    last_look: Option<Receiver<()>>,
+}
+
+pub struct Tracee {
+    pub process: Process,
+    pub image: ProbedImage,
+    /// What is off stays off for as long as the process lives.
+    off: Switches,
+    /// Whether any of its images has had probes.
+    is_recorded: bool,
+}
+
+#[derive(Default)]
+pub struct ProbedImage {
+    pub plan: ImagePlan,
+    pub sites: Vec<Arc<Site>>,
+    links: Vec<(Need, Link)>,
+    memory: Option<File>,
+    /// What [`Process::code_size`] was when the mappings were last read.
+    code_size: Option<String>,
+    /// The thread on whose life perf events depend, and when it was last seen alive.
+    anchor: Option<(u32, u64)>,
+}
+
+impl ProbedImage {
+    fn of(process: &Process) -> Self {
+        Self {
+            memory: process.open_memory(),
+            ..Self::default()
+        }
+    }
+
+    pub fn take_links(&mut self) -> Vec<Link> {
+        self.links.drain(..).map(|(_, link)| link).collect()
+    }
+
+    /// Takes over the probes of `sites`, and returns what makes their hits count.
+    fn adopt(
+        &mut self,
+        pid: u32,
+        sites: &[Arc<Site>],
+        mut attachment: Attachment,
+        from_start: bool,
+    ) -> LiveProbes {
+        let replaces = self.sites.is_empty();
+        let described = attachment.probes.iter().flat_map(|probes| &probes.sites);
+        let accepted =
+            (sites.iter().zip(described)).filter(|(_, described)| described.refused.is_none());
+        self.sites.extend(accepted.map(|(site, _)| site.clone()));
+        self.links.extend(attachment.links);
+        self.anchor = (self.anchor).or(attachment.anchor.map(|tid| (tid, sys::now_ns())));
+        (attachment.probes.iter_mut()).for_each(|probes| probes.from_start = from_start);
+        LiveProbes {
+            pid,
+            probes: attachment.probes,
+            replaces,
+            ..LiveProbes::default()
+        }
+    }
+}
+
+impl Tracees {
+    pub fn new(survey: Survey, attacher: Attacher, recorder: Recorder, is_launched: bool) -> Self {
+        Self {
+            all: BTreeMap::new(),
+            survey,
+            attacher,
+            recorder,
+            removal: Removal::default(),
+            is_launched,
+            warnings: BTreeSet::new(),
+            last_look: None,
+        }
+    }
+
+    pub fn add(&mut self, process: Process) {
+        let tracee = Tracee {
+            image: ProbedImage::of(&process),
+            process,
+            off: Switches::new(),
+            is_recorded: false,
+        };
+        self.all.insert(tracee.process.pid, tracee);
+    }
+
+    pub fn is_probed(&self, pid: u32) -> bool {
+        self.all
+            .get(&pid)
+            .is_some_and(|tracee| !tracee.image.sites.is_empty())
+    }
+
+    /// Puts the process's command in the trace. Others that were followed stay out of it.
+    pub fn name(&self, pid: u32) {
+        let command = self.all.get(&pid).map(|tracee| tracee.process.command());
+        if let Some(command) = command.filter(|words| !words.is_empty()) {
+            let launched = self.is_launched;
+            let process = definition::Process {
+                pid,
+                command,
+                launched,
+            };
+            (self.recorder).send(Message::Define(Definition::Process(process)));
+        }
+    }
+
+    /// Probes what `pid` has mapped since the last time. It `is_fresh` if none of that has run.
+    pub fn probe(&mut self, pid: u32, is_fresh: bool) -> anyhow::Result<()> {
+        let Some(Tracee {
+            process,
+            image,
+            off,
+            is_recorded,
+        }) = self.all.get_mut(&pid)
+        else {
+            return Ok(());
+        };
+        let anchor = image.anchor.map(|(tid, _)| tid);
+        let Some(tid) = anchor.or_else(|| process.live_thread(None)) else {
+            return Ok(());
+        };
+        image.code_size = process.code_size(tid);
+        let plan = self.survey.plan(process, &mut image.plan)?;
+        if plan.sites.is_empty() && image.sites.is_empty() {
+            return Ok(());
+        }
+        let space = AddressSpace::of_live(process, &image.plan.mappings);
+        let needed = plan
+            .sites
+            .into_iter()
+            .filter(|site| !site.need.is_over(off));
+        let sites = Vec::from_iter(needed.map(Arc::new));
+        let Some(attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)? else {
+            return Ok(());
+        };
+        *is_recorded = true;
+        let live = image.adopt(pid, &sites, attachment, is_fresh);
+
+        let mut warnings = Vec::new();
+        for (site, described) in sites
+            .iter()
+            .zip(live.probes.iter().flat_map(|probes| &probes.sites))
+        {
+            (self.survey).settle(&mut image.plan, site, described.refused.as_deref());
+            warnings.extend(described.refused.clone());
+        }
+        let (diagnostics, profiles) = (&image.plan.diagnostics, &self.survey.planner.profiles);
+        for warning in warnings.into_iter().chain(diagnostics.warnings(profiles)) {
+            if self.warnings.insert(warning.clone()) {
+                terminal::warn(warning);
+            }
+        }
+        let (coverage, tables) = (diagnostics.coverage(pid, profiles), plan.tables);
+        let live = LiveProbes {
+            space,
+            coverage,
+            tables,
+            ..live
+        };
+        self.recorder.send(Message::Live(Box::new(live)));
+        self.name(pid);
+        Ok(())
+    }
+
+    /// The process is new or has run another program, and needs a plan of its own. Unless it
+    /// `is_held`, its old probes serve until the new ones are live.
+    pub fn restart(&mut self, pid: u32, is_held: bool) -> anyhow::Result<()> {
+        let Some(tracee) = self.all.get_mut(&pid) else {
+            // If it cannot be opened, it has been killed.
+            Process::open(pid)
+                .into_iter()
+                .for_each(|process| self.add(process));
+            return Ok(());
+        };
+        let mut old = std::mem::replace(&mut tracee.image, ProbedImage::of(&tracee.process));
+        if tracee.is_recorded {
+            self.recorder.send(Message::Replaced { pid });
+        }
+        let probed = if is_held {
+            Ok(())
+        } else {
+            self.probe(pid, false)
+        };
+        if !old.sites.is_empty() && !self.is_probed(pid) {
+            self.recorder.send(Message::Retire { pid });
+        }
+        self.removal.add(old.take_links());
+        probed
+    }
+
+    /// Looks for an exec, for new code, and for the end of the thread that perf events hang on.
+    pub fn check(&mut self, pid: u32, is_followed: bool) -> anyhow::Result<()> {
+        let Some(Tracee { process, image, .. }) = self.all.get_mut(&pid) else {
+            return Ok(());
+        };
+        if (image.memory.as_ref()).is_some_and(|memory| process.has_replaced(memory)) {
+            // A followed process is about to report this itself.
+            return if is_followed {
+                Ok(())
+            } else {
+                self.restart(pid, false)
+            };
+        }
+        let now_ns = sys::now_ns();
+        let own_size = process.code_size(image.anchor.map_or(pid, |(tid, _)| tid));
+        let size = (own_size.clone()).or_else(|| process.code_size(process.live_thread(None)?));
+        let has_grown = size.is_some() && size != image.code_size;
+        match &mut image.anchor {
+            Some((_, seen_ns)) if own_size.is_some() => *seen_ns = now_ns,
+            &mut Some((tid, seen_ns)) => self.move_anchor(tid, Some(seen_ns))?,
+            None => {}
+        }
+        if has_grown {
+            self.probe(pid, false)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Perf events stop with their thread, so those of thread `from` move to another. If it has
+    /// ended already, the process may have had no probes since `seen_ns`.
+    pub fn move_anchor(&mut self, from: u32, seen_ns: Option<u64>) -> anyhow::Result<()> {
+        let hangs_on =
+            |tracee: &&mut Tracee| tracee.image.anchor.is_some_and(|(tid, _)| tid == from);
+        if let Some(Tracee {
+            process,
+            image,
+            off,
+            ..
+        }) = self.all.values_mut().find(hangs_on)
+            && let Some(tid) = process.live_thread(Some(from))
+            && let needed = image.sites.iter().filter(|site| !site.need.is_over(off))
+            && let sites = Vec::from_iter(needed.cloned())
+            && let Some(attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)?
+        {
+            let (pid, old_links) = (process.pid, image.take_links());
+            (image.sites, image.anchor) = (Vec::new(), None);
+            let live = image.adopt(pid, &sites, attachment, true);
+            self.recorder.send(Message::Live(Box::new(live)));
+            if let Some(since_ns) = seen_ns {
+                let (until_ns, site, count) = (sys::now_ns(), None, None);
+                (self.recorder).send_at(
+                    since_ns,
+                    Message::Loss {
+                        pid,
+                        until_ns,
+                        site,
+                        count,
+                    },
+                );
+            }
+            self.removal.add(old_links);
+        }
+        Ok(())
+    }
+
+    /// Removes the probes that only `switches` needed.
+    pub fn switch_off(&mut self, pid: u32, switches: Vec<Switch>) {
+        if let Some(Tracee { image, off, .. }) = self.all.get_mut(&pid) {
+            off.extend(switches);
+            let spare = image.links.extract_if(.., |(need, _)| need.is_over(off));
+            self.removal.add(spare.map(|(_, link)| link).collect());
+        }
+    }
+
+    /// Has the process's tables read once more, while its memory is still there.
+    pub fn take_last_look(&mut self, pid: u32) {
+        let is_stalled = (self.last_look.as_ref())
+            .is_some_and(|look| look.try_recv() == Err(TryRecvError::Empty));
+        if self.is_probed(pid) && !is_stalled {
+            let (done, finished) = mpsc::channel();
+            self.recorder.send(Message::LastLook { pid, done });
+            // A stalled disk must not hold this process for long, nor the next one at all.
+            let _ = self.last_look.insert(finished).recv_timeout(LAST_LOOK);
+        }
+    }
+
+    /// A process `is_named` if the user gave its pid or its command.
+    pub fn exited(&mut self, pid: u32, status: Option<ExitStatus>, is_named: bool) {
+        let Some(mut tracee) = self.all.remove(&pid) else {
+            return;
+        };
+        let (time_ns, signal) = (sys::now_ns(), status.and_then(|status| status.signal()));
+        if tracee.is_recorded || is_named {
+            let status = status.and_then(|status| status.code());
+            (self.recorder).send_at(
+                time_ns,
+                Message::Exited(Exit {
+                    pid,
+                    time_ns,
+                    status,
+                    signal,
+                }),
+            );
+        }
+        // A command's children come and go, so of those only a crash is news.
+        if (is_named || signal.is_some()) && !tracee.image.sites.is_empty() && !self.all.is_empty()
+        {
+            self.trigger(Reason::Exit, format!("process {pid} ended"));
+        }
+        self.removal.add(tracee.image.take_links());
+    }
+
+    /// Has a flight recorder write what it holds.
+    pub fn trigger(&self, reason: Reason, cause: String) {
+        let due_ns = sys::now_ns();
+        (self.recorder).send(Message::Trigger(Trigger {
+            due_ns,
+            reason,
+            cause,
+        }));
+    }
+}

@@ -1,0 +1,86 @@
+//! What the drain needs of a destination.
+
+use std::io;
+use std::path::Path;
+
+use trace_format::definition::End;
+use trace_format::{Event, Kind};
+
+use crate::lower::Output;
+use crate::terminal::{self, scaled};
+
+pub trait Sink: Output {
+    const FLUSH_EVERY_NS: u64;
+    /// How often it is told each process's overhead so far, ahead of a flush.
+    const OVERHEAD_EVERY_NS: u64 = Self::FLUSH_EVERY_NS;
+
+    /// No event before `watermark_ns` will follow. An error ends the recording.
+    fn flush(&mut self, watermark_ns: u64) -> io::Result<()>;
+
+    fn finish(self, end: &End) -> io::Result<()>;
+
+    /// What it has taken so far.
+    fn counts(&self) -> Counts;
+
+    /// The time from which a size limit has kept events out.
+    fn full_ns(&self) -> Option<u64> {
+        None
+    }
+
+    /// Only a flight recorder has a use for this.
+    fn trigger(&mut self, _: Trigger) {}
+}
+
+/// A reason to write the flight recorder's window.
+pub struct Trigger {
+    /// The window reaches at least this far.
+    pub due_ns: u64,
+    pub reason: Reason,
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Signal,
+    Latency,
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub events: u64,
+    pub lost: u64,
+    pub bytes: u64,
+}
+
+impl Counts {
+    #[inline]
+    pub fn add(&mut self, event: &Event<'_>) {
+        match event.kind {
+            Kind::Loss { count, .. } => self.lost += count.unwrap_or(0),
+            _ => self.events += u64::from(!event.kind.is_lifetime()),
+        }
+    }
+
+    /// Tells the user of a finished file. `bytes` stands in for the size of a pipe.
+    pub fn announce(self, path: &Path) {
+        let Self {
+            events,
+            lost,
+            bytes,
+        } = self;
+        let size = path.metadata().map_or(0, |file| file.len()).max(bytes);
+        let name = path.to_string_lossy();
+        let quoted = shlex::try_quote(&name).unwrap_or_default();
+        terminal::say(format_args!(
+            "wrote {events} events, {lost} lost, {}. Next: analyzer report {quoted}",
+            scaled(size as f64, "B")
+        ));
+        if lost > 0 {
+            terminal::warn(
+                "events were lost; a larger --ring-size or a faster disk helps if the rings were full",
+            );
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The file that `-o` names.
+
+mod path;
+mod resolve;
+mod template;
+
+pub use self::path::{NewFile, OutputPath};
