@@ -6,14 +6,16 @@
 //! It does the input and the output, and leaves what events mean to `trace-analysis`. Each module
 //! uses only those before it:
 //!
-//! 1. [`ingest`] streams a file of any format as events of one vocabulary.
-//! 2. [`analyze`] takes those through the pairer to a report.
-//! 3. [`render`] prints a report, or the events themselves.
-//! 4. [`export`] takes them through the pairer to another tool's format.
-//! 5. [`cli`] chooses among these.
+//! 1. [`files`] keeps outputs whole, and the number of descriptors bounded.
+//! 2. [`ingest`] streams a file of any format as events of one vocabulary.
+//! 3. [`analyze`] takes those through the pairer to a report.
+//! 4. [`render`] prints a report, or the events themselves.
+//! 5. [`export`] takes them through the pairer to another tool's format.
+//! 6. [`cli`] chooses among these.
 
 pub mod analyze;
 pub mod cli;
 pub mod export;
+pub mod files;
 pub mod ingest;
 pub mod render;

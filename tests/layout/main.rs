@@ -11,7 +11,7 @@ use imports::{Imports, Module};
 /// The parts of each crate, in order. A part may import only from itself and those before it.
 const LAYERS: [(&str, &str); 4] = [
     ("trace-analysis", "model pairing analyses report text"),
-    ("analyzer", "ingest analyze render export cli"),
+    ("analyzer", "files ingest analyze render export cli"),
     (
         "tracer-plan",
         "refusal descriptor expr elf arch profile runtimes plan fuzzing testing",

@@ -1,5 +1,6 @@
 //! Streams the intact chunks of a trace, and says what lay between them.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, BufReader, Read};
 
@@ -83,7 +84,8 @@ impl fmt::Display for Damage {
     }
 }
 
-/// An iterator over the [`Item`]s of a trace. It never seeks, so a pipe will do.
+/// An iterator over the [`Item`]s of a trace. It never seeks, so a pipe will do. A chunk that
+/// comes again, as after a resumed copy, is left out.
 pub struct Reader<R> {
     input: Lookahead<R>,
     decompressor: zstd::bulk::Decompressor<'static>,
@@ -96,6 +98,8 @@ pub struct Reader<R> {
     allowance: u64,
     /// The lengths of the chunks that had a sound header and nothing else.
     misled_bytes: u64,
+    /// The sequence number and the checksums of each chunk that was read.
+    seen: HashSet<[u32; 3]>,
 }
 
 impl<R: Read> Reader<R> {
@@ -129,6 +133,7 @@ impl<R: Read> Reader<R> {
             ended: false,
             allowance: FREE_EXPANSION,
             misled_bytes: 0,
+            seen: HashSet::new(),
         })
     }
 
@@ -149,7 +154,9 @@ impl<R: Read> Reader<R> {
                 return self.resynchronize(is_cut).map(Some);
             };
             let sequence = header.sequence.get();
-            if self.next_sequence.is_some_and(|next| next != sequence) {
+            let identity = [sequence, header.payload_crc.get(), header.header_crc.get()];
+            let is_repeat = self.seen.contains(&identity);
+            if !is_repeat && self.next_sequence.is_some_and(|next| next != sequence) {
                 return Ok(Some(self.damage(DamageKind::MissingChunks, offset)));
             }
 
@@ -164,6 +171,10 @@ impl<R: Read> Reader<R> {
             if is_cut || header.payload_crc != crc32fast::hash(stored) {
                 self.misled_bytes += if is_cut { 0 } else { len as u64 };
                 return self.resynchronize(is_cut).map(Some);
+            }
+            if !self.seen.insert(identity) {
+                self.input.skip(len);
+                continue;
             }
             let before = self.allowance;
             self.allowance = before.saturating_add(MOST_EXPANSION * len as u64);

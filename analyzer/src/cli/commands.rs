@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use terminal_size::{Width, terminal_size_of};
 use trace_analysis::analyses::tree::TreeShape;
 use trace_analysis::model::limits::GRAPH;
 use trace_analysis::report::{Options, Topic};
+use trace_analysis::text::names::COLUMNS;
 
 use super::args::Command;
 use super::console::tell;
@@ -25,6 +27,9 @@ pub struct Cli {
 
 impl Cli {
     pub fn run(self) -> ExitCode {
+        if let Some((Width(columns), _)) = terminal_size_of(io::stdout()) {
+            COLUMNS.set(columns.into());
+        }
         let error = match dispatch(&self.command, &mut BufWriter::new(io::stdout().lock())) {
             Err(error) if !is_closed_pipe(&error) => error,
             _ => return ExitCode::SUCCESS,

@@ -1,6 +1,7 @@
 //! What every command tells its user beside its result: progress, notes and refusals.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,8 +10,11 @@ use trace_analysis::analyses::provenance::Quality;
 use trace_analysis::model::Recording;
 use trace_analysis::pairing::Filter;
 use trace_analysis::text::notes;
-use trace_analysis::text::units::TIME_UNIT;
+use trace_analysis::text::units::{TIME_UNIT, some_of};
 use trace_format::printable;
+
+use crate::files::Staging;
+use crate::ingest;
 
 pub const CANNOT_WRITE: &str = "cannot write to standard output";
 pub const MIXED_UNITS: &str =
@@ -34,6 +38,42 @@ pub fn quality_of(recordings: Vec<Recording>, filter: &Filter) -> Result<Quality
 pub fn adopt_time_unit(quality: &Quality) -> Result<()> {
     TIME_UNIT.set(quality.time_unit().context(MIXED_UNITS)?);
     Ok(())
+}
+
+/// The output of `html` or `stats`. It is claimed before the work, so that a wrong name costs nothing.
+pub struct OutputFile<'a>(&'a Path, Staging);
+
+impl<'a> OutputFile<'a> {
+    pub fn claim(files: &[PathBuf], path: &'a Path) -> Result<Self> {
+        refuse_to_overwrite(files, path)?;
+        let staging =
+            Staging::for_file(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self(path, staging))
+    }
+
+    pub fn write(self, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
+        let Self(path, staging) = self;
+        (staging
+            .create(path)
+            .and_then(|mut file| fill(&mut file).and_then(|()| file.flush())))
+        .and_then(|()| staging.commit())
+        .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Leaves out each file that repeats an earlier one, as overlapping globs do, and says so.
+pub fn once_each(files: &[PathBuf]) -> Vec<PathBuf> {
+    let (distinct, repeats) = ingest::distinct(files);
+    let repeats = repeats
+        .iter()
+        .map(|(path, first)| format!("{} (as {})", path.display(), first.display()));
+    if repeats.len() > 0 {
+        tell(&format!(
+            "Named before, and counted once: {}",
+            some_of(repeats, 4)
+        ));
+    }
+    distinct
 }
 
 pub fn refuse_to_overwrite(files: &[PathBuf], output: &Path) -> Result<()> {

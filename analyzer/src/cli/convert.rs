@@ -1,6 +1,5 @@
 //! The commands that give other tools' text and files: `stats` and `export`.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +11,8 @@ use trace_format::definition::subject;
 
 use super::args::{ExportArgs, StatsArgs};
 use super::console::{
-    CANNOT_WRITE, check_complete, progress, quality_of, refuse_to_overwrite, tell, tell_notes,
+    CANNOT_WRITE, OutputFile, check_complete, once_each, progress, quality_of, refuse_to_overwrite,
+    tell, tell_notes,
 };
 use crate::render::stats;
 use crate::{export, ingest};
@@ -25,9 +25,11 @@ pub struct NoInput;
 pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
     let files = args.input.as_slice();
     let path = files.first().ok_or(NoInput)?;
-    if let Some(output) = &args.output {
-        refuse_to_overwrite(files, output)?;
-    }
+    let output = (args
+        .output
+        .as_ref()
+        .map(|path| OutputFile::claim(files, path)))
+    .transpose()?;
     let (summary, recording) = ingest::summarize(path, &args.hints.reading(progress(files)))?;
     let mut quality = quality_of(vec![recording], &Filter::default())?;
     let observed = |subject, count| quality.observers.contains_key(subject).then_some(count);
@@ -35,10 +37,8 @@ pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
         observed(subject::TASKS, summary.tasks),
         observed(subject::STEALS, summary.steals),
     ];
-    match &args.output {
-        Some(output) => File::create(output)
-            .and_then(|mut file| stats::write(&summary, counts, &mut file))
-            .with_context(|| format!("cannot write {}", output.display()))?,
+    match output {
+        Some(output) => output.write(|file| stats::write(&summary, counts, file))?,
         None => (stats::write(&summary, counts, out).and_then(|()| out.flush()))
             .context(CANNOT_WRITE)?,
     }
@@ -56,9 +56,9 @@ pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
 }
 
 pub fn export(args: &ExportArgs) -> Result<()> {
-    let (files, read) = (&args.input.files, &args.input.read);
+    let (files, read) = (&once_each(&args.input.files), &args.input.read);
     let filter = read.filter()?;
-    refuse_to_overwrite(files, &args.output)?;
+    refuse_to_overwrite(&args.input.files, &args.output)?;
     // Logs that are still to be read could have the names of those that are written.
     let folder = |path: &Path| match path.is_dir() {
         true => path.canonicalize().ok(),

@@ -13,7 +13,7 @@ use trace_analysis::model::Recording;
 use trace_analysis::pairing::{Filter, Selection};
 
 use super::args::{DocumentArgs, DocumentFormat};
-use super::console::{CANNOT_WRITE, check_complete, progress, quality_of, tell_notes};
+use super::console::{CANNOT_WRITE, check_complete, once_each, progress, quality_of, tell_notes};
 use crate::ingest::{self, Reading, Surveys};
 use crate::render::dump::{Dump, Style};
 
@@ -21,7 +21,7 @@ use crate::render::dump::{Dump, Style};
 const READ_AHEAD: usize = 1024;
 
 pub fn dump(args: &DocumentArgs, lifetimes: bool, out: &mut impl Write) -> Result<()> {
-    let (files, filter) = (&args.input.files, args.input.read.filter()?);
+    let (files, filter) = (&once_each(&args.input.files), args.input.read.filter()?);
     let as_json = args.format == DocumentFormat::Json;
     // On one terminal, a bar would be drawn among the lines.
     let progress = if io::stdout().is_terminal() {

@@ -1,6 +1,5 @@
 //! The commands that make a report, and print all or a part of it.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +14,7 @@ use super::args::{
     DiffArgs, DocumentArgs, DocumentFormat, Input, ReadArgs, TableArgs, TableFormat,
 };
 use super::console::{
-    CANNOT_WRITE, MIXED_UNITS, adopt_time_unit, check_complete, progress, refuse_to_overwrite,
+    CANNOT_WRITE, MIXED_UNITS, OutputFile, adopt_time_unit, check_complete, once_each, progress,
     tell, tell_notes,
 };
 use crate::render::{csv, html, json};
@@ -26,9 +25,23 @@ use crate::render::{csv, html, json};
 pub struct Regression(u64, f64);
 
 fn analyze(files: &[PathBuf], read: &ReadArgs, options: Options) -> Result<Report> {
-    let filter = read.filter()?;
-    let reading = read.hints.reading(progress(files));
-    let report = crate::analyze::analyze(files, &Options { filter, ..options }, &reading)?;
+    let (files, filter) = (&once_each(files), read.filter()?);
+    let mut options = Options { filter, ..options };
+    let read = |options: &Options| {
+        crate::analyze::analyze(files, options, &read.hints.reading(progress(files)))
+    };
+    // A whole graph takes much memory, in vain if the trace turns out to have no edges. So files that
+    // can be read again are first tried with a brief one.
+    let is_repeatable = files.iter().all(|path| path.is_file() || path.is_dir());
+    let whole = (options.graph).filter(|limit| is_repeatable && limit.most > BRIEF_GRAPH.most);
+    options.graph = whole.and(Some(BRIEF_GRAPH)).or(options.graph);
+    let mut report = read(&options)?;
+    if whole.is_some() && (report.critical_path.as_ref()).is_some_and(|graph| graph.is_over_limit) {
+        report = read(&Options {
+            graph: whole,
+            ..options
+        })?;
+    }
     adopt_time_unit(&report.quality)?;
     Ok(report)
 }
@@ -95,7 +108,7 @@ pub fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
 }
 
 pub fn page(input: &Input, output: &Path) -> Result<()> {
-    refuse_to_overwrite(&input.files, output)?;
+    let file = OutputFile::claim(&input.files, output)?;
     let options = Options {
         graph: Some(BRIEF_GRAPH),
         over_time: true,
@@ -103,9 +116,7 @@ pub fn page(input: &Input, output: &Path) -> Result<()> {
         ..Options::default()
     };
     let report = analyze(&input.files, &input.read, options)?;
-    File::create(output)
-        .and_then(|mut file| html::page(&report, &mut file))
-        .with_context(|| format!("cannot write {}", output.display()))?;
+    file.write(|out| html::page(&report, out))?;
     tell(&format!("Wrote {}", output.display()));
     check_complete(&report.quality, input.read.strict)
 }

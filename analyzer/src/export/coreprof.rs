@@ -2,8 +2,7 @@
 //!
 //! The format has no names, so those of the application's ids go to a second file.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,22 +11,25 @@ use trace_analysis::model::{Name, Names};
 use trace_format::printable;
 
 use super::item::{Item, Slice, Stage, Writer};
-use super::stream::{Stream, create};
+use super::stream::Stream;
+use crate::files::{Reopened, Staging};
 use crate::ingest::coreprof::dialect::{FINAL, FIRST_APPLICATION_ID, Phase, TASK};
 
-pub struct Coreprof {
+pub struct Coreprof<'a> {
+    staging: &'a Staging,
     out: Stream,
     legend_path: PathBuf,
-    /// A thread's length comes before all events, so these wait in unnamed files.
-    threads: Vec<Option<BufWriter<File>>>,
+    /// A thread's length comes before all events, so these wait in scratch files.
+    threads: Vec<Option<BufWriter<Reopened>>>,
     ids: HashMap<(Name, Option<Name>), u32>,
     application_names: Vec<Name>,
 }
 
-impl Coreprof {
-    pub fn create(path: &Path) -> io::Result<Self> {
+impl<'a> Coreprof<'a> {
+    pub fn create(path: &Path, staging: &'a Staging) -> io::Result<Self> {
         Ok(Self {
-            out: create(path)?,
+            staging,
+            out: staging.create(path)?,
             legend_path: path.with_added_extension("events"),
             threads: Vec::new(),
             ids: HashMap::default(),
@@ -59,7 +61,7 @@ impl Coreprof {
     }
 }
 
-impl Writer for Coreprof {
+impl Writer for Coreprof<'_> {
     fn write(&mut self, time_ns: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
         let (
             Slice {
@@ -85,7 +87,7 @@ impl Writer for Coreprof {
         self.threads.resize_with(stage.lanes.len(), || None);
         let thread = match &mut self.threads[lane] {
             Some(thread) => thread,
-            empty => empty.insert(BufWriter::new(tempfile::tempfile()?)),
+            empty => empty.insert(BufWriter::new(Reopened::new(self.staging.scratch()?))),
         };
         thread.write_all(&word.to_le_bytes())?;
         Ok(thread.write_all(&time_ns.to_le_bytes())?)
@@ -105,20 +107,25 @@ impl Writer for Coreprof {
         self.out.write_all(&0_i32.to_le_bytes())?;
         self.out.write_all(&(threads.len() as u32).to_le_bytes())?;
         for thread in &mut threads {
-            let bytes = thread.as_mut().map_or(Ok(0), Seek::stream_position)?;
+            let bytes = thread.as_mut().map_or(Ok(0), |thread| {
+                thread.flush().and(Ok(thread.get_ref().offset))
+            })?;
             let words = i32::try_from(bytes / 4).context(
                 "a thread has more events than coreprof can count. Use --from and --until",
             )?;
             self.out.write_all(&words.to_le_bytes())?;
         }
         for mut thread in threads.into_iter().flatten() {
-            thread.rewind()?;
-            io::copy(thread.get_mut(), &mut self.out)?;
+            thread.get_mut().offset = 0;
+            io::copy(
+                &mut BufReader::with_capacity(1 << 20, thread.get_mut()),
+                &mut self.out,
+            )?;
         }
         self.out.flush()?;
 
         if !self.application_names.is_empty() {
-            let mut legend = create(&self.legend_path)?;
+            let mut legend = self.staging.create(&self.legend_path)?;
             for (&name, id) in self.application_names.iter().zip(FIRST_APPLICATION_ID..) {
                 writeln!(legend, "{id:#x} {}", printable(&stage.names[name]))?;
             }

@@ -9,13 +9,14 @@ use trace_analysis::model::Name;
 use trace_format::printable;
 
 use super::item::{Item, ProcessId, Stage, Writer};
-use super::stream::{Stream, create};
+use super::stream::Stream;
+use crate::files::Staging;
 
 pub struct Dot(Stream);
 
 impl Dot {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        let mut out = create(path)?;
+    pub fn create(path: &Path, staging: &Staging) -> io::Result<Self> {
+        let mut out = staging.create(path)?;
         writeln!(out, "digraph tasks {{\n  rankdir=LR;")?;
         Ok(Self(out))
     }

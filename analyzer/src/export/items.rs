@@ -15,8 +15,8 @@ use super::lanes::Lanes;
 use super::output::Output;
 use super::tasks::Tasks;
 
-pub struct Items<'a> {
-    pub out: &'a mut Output,
+pub struct Items<'a, 'out> {
+    pub out: &'a mut Output<'out>,
     /// The time base, and this file's position in it.
     clock: (&'a TimeBase, usize),
     lanes: Lanes,
@@ -40,9 +40,9 @@ pub struct Note {
     arrow: u64,
 }
 
-impl<'a> Items<'a> {
+impl<'a, 'out> Items<'a, 'out> {
     pub fn new(
-        out: &'a mut Output,
+        out: &'a mut Output<'out>,
         selection: &Selection,
         doubts: Doubts,
         timed: Vec<Cargo>,
@@ -178,7 +178,7 @@ fn slice(interval: &Interval, lane: LaneId) -> Slice {
     }
 }
 
-impl Consumer for Items<'_> {
+impl Consumer for Items<'_, '_> {
     type Note = Note;
 
     #[inline]
@@ -288,7 +288,7 @@ impl Consumer for Items<'_> {
         }
     }
 
-    fn stray(&mut self, id: IntervalId, _: Reason) {
+    fn stray(&mut self, _: &Interned, id: IntervalId, _: Reason) {
         let end_ns = Some(self.out.now_ns);
         self.conclude(id, |row| row.end_ns = end_ns);
     }

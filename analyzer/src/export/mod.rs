@@ -11,6 +11,7 @@ mod doubts;
 mod item;
 mod items;
 mod lanes;
+mod merge;
 mod output;
 mod paje;
 mod parquet;

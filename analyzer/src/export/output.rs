@@ -7,8 +7,8 @@ use super::item::{Item, Slice, Stage, Writer};
 /// A slice that is deeper than this is not drawn, which bounds the cost of ending one out of turn.
 const DEEPEST: usize = 256;
 
-pub struct Output {
-    pub writer: Box<dyn Writer>,
+pub struct Output<'a> {
+    pub writer: Box<dyn Writer + 'a>,
     pub stage: Stage,
     pub now_ns: u64,
     /// The open slices of each lane.
@@ -20,8 +20,8 @@ pub struct Output {
     outcome: Result<()>,
 }
 
-impl Output {
-    pub fn new(writer: Box<dyn Writer>) -> Self {
+impl<'a> Output<'a> {
+    pub fn new(writer: Box<dyn Writer + 'a>) -> Self {
         Self {
             writer,
             stage: Stage::default(),

@@ -9,7 +9,9 @@ use trace_analysis::model::Name;
 use trace_format::printable;
 
 use super::item::{Arrow, ArrowKind, Item, Stage, Writer};
-use super::stream::{Stream, create, write_ms};
+use super::merge::Parts;
+use super::stream::{Stream, write_ms};
+use crate::files::Staging;
 
 /// Each kind of line, numbered by its position, with its fields.
 const LINES: [(&str, &str); 14] = [
@@ -50,17 +52,20 @@ const COLOURS: [&str; 8] = [
 const STATE: u8 = b's';
 const VARIABLE: u8 = b'v';
 
-pub struct Paje {
+pub struct Paje<'a> {
+    /// Lines with a time go here.
     out: Stream,
+    /// With several files, those lines are put in order at the end.
+    parts: Option<Parts<'a>>,
     processes: usize,
     lanes: usize,
     aliases: HashMap<(u8, Name), usize>,
     last_ns: u64,
 }
 
-impl Paje {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        let mut out = create(path)?;
+impl<'a> Paje<'a> {
+    pub fn create(path: &Path, staging: &'a Staging, files: usize) -> io::Result<Self> {
+        let mut out = staging.create(path)?;
         for (number, (kind, fields)) in LINES.into_iter().enumerate() {
             writeln!(out, "%EventDef Paje{kind} {number}")?;
             for field in fields.split(' ') {
@@ -75,8 +80,12 @@ impl Paje {
             writeln!(out, "%EndEventDef")?;
         }
         out.write_all(TYPES.as_bytes())?;
+        let parts = (files > 1)
+            .then(|| Parts::divert(&mut out, staging))
+            .transpose()?;
         Ok(Self {
             out,
+            parts,
             processes: 0,
             lanes: 0,
             aliases: HashMap::default(),
@@ -126,9 +135,10 @@ impl Paje {
                 "idle" | "progress" => (Quoted(text), "0.85 0.85 0.85"),
                 _ => (Quoted(text), COLOURS[alias % COLOURS.len()]),
             };
+            let head = (self.parts.as_mut()).map_or(&mut self.out, |parts| &mut parts.whole);
             match role {
-                STATE => writeln!(self.out, "5 s{alias} S {text} \"{colour}\"")?,
-                _ => writeln!(self.out, "3 v{alias} P {text} \"{colour}\"")?,
+                STATE => writeln!(head, "5 s{alias} S {text} \"{colour}\"")?,
+                _ => writeln!(head, "3 v{alias} P {text} \"{colour}\"")?,
             }
         }
         Ok(alias)
@@ -149,7 +159,7 @@ impl Paje {
     }
 }
 
-impl Writer for Paje {
+impl Writer for Paje<'_> {
     fn write(&mut self, time_ns: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
         self.last_ns = self.last_ns.max(time_ns);
         self.create_containers(time_ns, stage)?;
@@ -186,6 +196,10 @@ impl Writer for Paje {
         Ok(())
     }
 
+    fn end_file(&mut self, _: &Stage) -> Result<()> {
+        Ok((self.parts.as_mut()).map_or(Ok(()), |parts| parts.begin_next(&mut self.out))?)
+    }
+
     fn needs_tasks(&self) -> bool {
         false
     }
@@ -198,7 +212,8 @@ impl Writer for Paje {
                 writeln!(self.out, " {letter}{id} {kind}")?;
             }
         }
-        Ok(self.out.flush()?)
+        self.out.flush()?;
+        Ok(self.parts.map_or(Ok(()), Parts::merge)?)
     }
 }
 

@@ -9,7 +9,8 @@ use trace_analysis::model::Name;
 use trace_format::Arg;
 
 use super::item::{Arrow, ArrowKind, Item, LaneId, ProcessId, Stage, Writer};
-use super::stream::{Stream, create};
+use super::stream::Stream;
+use crate::files::Staging;
 
 /// The numbers of the fields in `perfetto_trace.proto`, by message.
 mod packet {
@@ -137,9 +138,9 @@ pub struct Perfetto {
 }
 
 impl Perfetto {
-    pub fn create(path: &Path) -> io::Result<Self> {
+    pub fn create(path: &Path, staging: &Staging) -> io::Result<Self> {
         Ok(Self {
-            out: create(path)?,
+            out: staging.create(path)?,
             message: Message::default(),
             processes: 0,
             lanes: 0,

@@ -1,7 +1,7 @@
 //! Projections, version 11: a PE for each worker or thread, and an entry method for each task name.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
+use std::fs;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,7 +10,7 @@ use trace_analysis::model::{Name, Names, Place, Recent};
 use trace_format::printable;
 
 use super::item::{Arrow, ArrowKind, Item, LaneId, ProcessId, Slice, Stage, Writer};
-use super::stream::create;
+use crate::files::{Reopened, Staging};
 
 /// The type of a message to a plain chare.
 const FOR_CHARE: u8 = 4;
@@ -20,7 +20,7 @@ type Envelope = (usize, u32, u64);
 
 struct Pe {
     number: usize,
-    log: BufWriter<File>,
+    log: BufWriter<Reopened>,
     records: u64,
     last_event: u32,
     /// Entry methods cannot nest, so only the last of these is running.
@@ -82,7 +82,12 @@ impl Registry {
     }
 }
 
-pub struct Projections {
+pub fn is_sts(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "sts")
+}
+
+pub struct Projections<'a> {
+    staging: &'a Staging,
     sts_path: PathBuf,
     pes: Vec<Pe>,
     /// For each lane. A memory node is no PE.
@@ -96,15 +101,16 @@ pub struct Projections {
     last_us: u64,
 }
 
-impl Projections {
+impl<'a> Projections<'a> {
     /// `path` is the `.sts` file, or a folder for it.
-    pub fn create(path: &Path) -> io::Result<Self> {
-        let sts_path = match path.extension().is_some_and(|extension| extension == "sts") {
-            true => path.into(),
-            false => fs::create_dir_all(path).map(|()| path.join("trace.sts"))?,
-        };
-        Ok(Self {
-            sts_path,
+    pub fn new(path: &Path, staging: &'a Staging) -> Self {
+        Self {
+            staging,
+            sts_path: if is_sts(path) {
+                path.into()
+            } else {
+                path.join("trace.sts")
+            },
             pes: Vec::new(),
             pe_of_lane: Vec::new(),
             entries: Registry::default(),
@@ -113,15 +119,15 @@ impl Projections {
             suspended: Recent::default(),
             under_way: Recent::default(),
             last_us: 0,
-        })
+        }
     }
 
     fn add_pe(&mut self) -> io::Result<usize> {
         let number = self.pes.len();
-        let file = File::create(self.sts_path.with_extension(format!("{number}.log")))?;
+        let path = self.sts_path.with_extension(format!("{number}.log"));
         let mut pe = Pe {
             number,
-            log: BufWriter::new(file),
+            log: BufWriter::new(Reopened::new(self.staging.draft(&path)?)),
             records: 0,
             last_event: 0,
             tasks: Vec::new(),
@@ -179,7 +185,7 @@ impl Projections {
     }
 
     fn write_sts(&self, names: &Names) -> io::Result<()> {
-        let mut out = create(&self.sts_path)?;
+        let mut out = self.staging.create(&self.sts_path)?;
         let [entries, events, statistics] =
             [&self.entries, &self.events, &self.statistics].map(|registry| &registry.names);
         let numbered = |list: &[Name]| {
@@ -210,7 +216,7 @@ impl Projections {
     }
 }
 
-impl Writer for Projections {
+impl Writer for Projections<'_> {
     fn write(&mut self, time_ns: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
         self.add_new_lanes(stage)?;
         let us = time_ns / 1000;
@@ -290,12 +296,17 @@ impl Writer for Projections {
         let last_us = self.last_us;
         for pe in &mut self.pes {
             pe.record(format_args!("7 {last_us}"))?;
-            pe.log.rewind()?;
+            pe.log.flush()?;
+            pe.log.get_mut().offset = 0;
             pe.header()?;
             pe.log.flush()?;
         }
         let limits = format!("RC_GLOBAL_START_TIME 0\nRC_GLOBAL_END_TIME {last_us}\n");
-        fs::write(self.sts_path.with_extension("projrc"), limits)?;
+        fs::write(
+            self.staging
+                .draft(&self.sts_path.with_extension("projrc"))?,
+            limits,
+        )?;
         Ok(self.write_sts(&stage.names)?)
     }
 }

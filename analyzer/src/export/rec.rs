@@ -7,13 +7,14 @@ use anyhow::Result;
 use trace_format::printable;
 
 use super::item::{Item, Stage, Writer};
-use super::stream::{Stream, create, write_ms};
+use super::stream::{Stream, write_ms};
+use crate::files::Staging;
 
 pub struct Rec(Stream);
 
 impl Rec {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        create(path).map(Self)
+    pub fn create(path: &Path, staging: &Staging) -> io::Result<Self> {
+        staging.create(path).map(Self)
     }
 
     fn field(&mut self, key: &str, value: Option<impl std::fmt::Display>) -> io::Result<()> {

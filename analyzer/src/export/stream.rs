@@ -2,13 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter};
-use std::path::Path;
 
 pub type Stream = BufWriter<File>;
-
-pub fn create(path: &Path) -> io::Result<Stream> {
-    File::create(path).map(|file| BufWriter::with_capacity(64 << 10, file))
-}
 
 /// Writes milliseconds with all their nanoseconds, as StarPU's tools write times.
 pub fn write_ms(out: &mut impl io::Write, ns: u64) -> io::Result<()> {

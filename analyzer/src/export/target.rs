@@ -1,5 +1,6 @@
 //! The formats, and the readings that fill one.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use super::item::Writer;
 use super::items::Items;
 use super::output::Output;
 use super::{coreprof, dot, paje, parquet, perfetto, projections, rec};
+use crate::files::Staging;
 use crate::ingest::{self, Reading, Surveys};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -34,15 +36,27 @@ pub enum Target {
 }
 
 impl Target {
-    fn create(self, path: &Path) -> Result<Box<dyn Writer>> {
+    fn stage(self, path: &Path) -> io::Result<Staging> {
+        match self == Self::Parquet || self == Self::Projections && !projections::is_sts(path) {
+            true => Staging::for_folder(path),
+            false => Staging::for_file(path),
+        }
+    }
+
+    fn writer<'a>(
+        self,
+        path: &Path,
+        staging: &'a Staging,
+        files: usize,
+    ) -> io::Result<Box<dyn Writer + 'a>> {
         Ok(match self {
-            Self::Perfetto => Box::new(perfetto::Perfetto::create(path)?),
-            Self::Paje => Box::new(paje::Paje::create(path)?),
-            Self::Projections => Box::new(projections::Projections::create(path)?),
-            Self::Coreprof => Box::new(coreprof::Coreprof::create(path)?),
-            Self::Parquet => Box::new(parquet::Parquet::create(path)?),
-            Self::Dot => Box::new(dot::Dot::create(path)?),
-            Self::Rec => Box::new(rec::Rec::create(path)?),
+            Self::Perfetto => Box::new(perfetto::Perfetto::create(path, staging)?),
+            Self::Paje => Box::new(paje::Paje::create(path, staging, files)?),
+            Self::Projections => Box::new(projections::Projections::new(path, staging)),
+            Self::Coreprof => Box::new(coreprof::Coreprof::create(path, staging)?),
+            Self::Parquet => Box::new(parquet::Parquet::new(path, staging)),
+            Self::Dot => Box::new(dot::Dot::create(path, staging)?),
+            Self::Rec => Box::new(rec::Rec::create(path, staging)?),
         })
     }
 }
@@ -53,7 +67,7 @@ pub struct Exported {
     pub undrawn: u64,
 }
 
-/// Nothing is created unless every trace can be read.
+/// Nothing is created or replaced unless the whole export succeeds.
 pub fn export(
     paths: &[PathBuf],
     filter: &Filter,
@@ -61,9 +75,11 @@ pub fn export(
     target: Target,
     output: &Path,
 ) -> Result<Exported> {
-    let Surveys { time_base, files } = Surveys::of(paths, filter, reading)?;
     let cannot_write = || format!("cannot write {}", output.display());
-    let mut out = Output::new(target.create(output).with_context(cannot_write)?);
+    let staging = target.stage(output).with_context(cannot_write)?;
+    let Surveys { time_base, files } = Surveys::of(paths, filter, reading)?;
+    let mut out =
+        Output::new((target.writer(output, &staging, paths.len())).with_context(cannot_write)?);
     let mut recordings = Vec::new();
     for (file, (path, survey)) in paths.iter().zip(files).enumerate() {
         let (has_doubts, timed) = (survey.has_doubts, survey.timed.clone());
@@ -92,9 +108,16 @@ pub fn export(
     if let Some(last) = recordings.last_mut() {
         last.excess.add(out.stage.names.excess());
     }
-    out.writer.finish(&out.stage).with_context(cannot_write)?;
+    let Output {
+        writer,
+        stage,
+        undrawn,
+        ..
+    } = { out };
+    writer.finish(&stage).with_context(cannot_write)?;
     let is_timeline = !matches!(target, Target::Parquet | Target::Dot | Target::Rec);
-    let undrawn = if is_timeline { out.undrawn } else { 0 };
+    let undrawn = if is_timeline { undrawn } else { 0 };
+    staging.commit().with_context(cannot_write)?;
     Ok(Exported {
         recordings,
         undrawn,

@@ -1,6 +1,5 @@
 //! Opens a file, gzipped or not, and tells its format by its first bytes.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::path::Path;
 
@@ -10,6 +9,7 @@ use indicatif::ProgressBar;
 use super::coreprof::begins_coreprof;
 use super::fxt::begins_fxt;
 use super::projections::{begins_log, begins_sts};
+use crate::files;
 
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 const HEAD_LEN: u64 = 64;
@@ -61,7 +61,7 @@ pub struct Input {
 
 impl Input {
     pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<Self> {
-        let mut file = progress.wrap_read(File::open(path)?);
+        let mut file = progress.wrap_read(files::open(path)?);
         let head = take_head(&mut file)?;
         let (is_gzipped, format) = (head.starts_with(&GZIP_MARK), Format::of(&head));
         let bytes = Cursor::new(head).chain(file);

@@ -5,6 +5,7 @@
 //! running backwards. What a format cannot say becomes a coverage with the reason.
 
 pub mod coreprof;
+mod distinct;
 mod error;
 mod fxt;
 mod input;
@@ -16,6 +17,7 @@ mod sink;
 mod summary;
 mod surveys;
 
+pub use distinct::distinct;
 pub use read::{Reading, read, summarize};
 pub use summary::Summary;
 pub use surveys::Surveys;

@@ -50,7 +50,7 @@ fn nothing_pairs_across_an_exec() {
     );
     assert_eq!(
         columns(&report["utilisation"]["workers"], "window_ns executing_ns"),
-        json!([[1000, 1000], [300, 300]])
+        json!([[1000, 1000], [500, 300]])
     );
     assert_eq!(
         report["traces"][0]["processes"].as_array().unwrap().len(),

@@ -1,6 +1,7 @@
 //! Runs the binary on built traces whose answers were worked out on paper.
 
 mod agreement;
+mod attached;
 mod bombs;
 mod builder;
 mod coreprof;
@@ -8,6 +9,7 @@ mod diff;
 mod dump;
 mod exports;
 mod failures;
+mod files;
 mod filters;
 mod findings;
 mod fxt;
@@ -20,6 +22,7 @@ mod lifetimes;
 mod matrices;
 mod memory;
 mod merging;
+mod names;
 mod outside;
 mod pairing;
 mod projections;

@@ -19,6 +19,9 @@ use crate::pairing::{Action, Edge, Interval};
 /// A vertex takes about as much memory as this many edges.
 const VERTEX_SIZE: usize = 4;
 
+/// There is no span if missed edges could lengthen it by more than one part in this many.
+const LOOSE_PART: u64 = 10;
+
 #[derive(Debug, Serialize)]
 pub struct CriticalPath {
     pub work_ns: u128,
@@ -59,6 +62,7 @@ struct Vertex {
     /// Whether it is known from more than an edge. For a tag, whether it was released.
     is_seen: bool,
     is_task: bool,
+    is_submitted: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -95,7 +99,9 @@ impl Tally {
         match *action {
             Action::Submit { task, .. } | Action::Start { task, .. } | Action::Done(task) => {
                 let task = self.vertex(task.source, Role::Task, task.number);
-                self.vertices[task as usize].is_seen = true;
+                let task = &mut self.vertices[task as usize];
+                task.is_seen = true;
+                task.is_submitted |= matches!(action, Action::Submit { .. });
             }
             Action::Edge(source, Edge::Tasks { before, after }) => {
                 let ends = [before, after].map(|task| self.vertex(source, Role::Task, task));
@@ -160,6 +166,20 @@ impl Tally {
             let vertex = &mut self.vertices[vertex as usize];
             (vertex.work_ns, vertex.name) = (work_ns, Some(task.name));
         }
+    }
+
+    /// The work of the tasks that have neither a submission nor an edge.
+    fn loose_ns(&self) -> u128 {
+        let mut is_tied = Vec::from_iter(self.vertices.iter().map(|vertex| vertex.is_submitted));
+        for &(before, after) in &self.edges {
+            (is_tied[before as usize], is_tied[after as usize]) = (true, true);
+        }
+        let loose = self
+            .vertices
+            .iter()
+            .zip(is_tied)
+            .filter(|&(_, is_tied)| !is_tied);
+        loose.map(|(vertex, _)| u128::from(vertex.work_ns)).sum()
     }
 
     /// The heaviest path, and whether a cycle kept some vertices out of the search.
@@ -232,13 +252,14 @@ pub struct Totals {
 
 impl Totals {
     pub fn add(&mut self, resolver: &mut Resolver<'_>, mut graph: Tally) {
-        let mut has_edges = false;
+        let (mut has_edges, mut began_late) = (false, false);
         for (&source, &(work_ns, untimed)) in graph.sources.iter() {
             if !resolver.observes(source, subject::EXECUTION) {
                 continue;
             }
             self.work_ns += work_ns;
             self.graphs += 1;
+            began_late |= resolver.recording.began_late(resolver.owner(source));
             match resolver
                 .recording
                 .why_unobserved(resolver.owner(source), subject::DEPENDENCIES)
@@ -261,6 +282,10 @@ impl Totals {
         self.is_over_limit |= graph.is_dropped;
         let has_strangers = (graph.vertices.iter()).any(|vertex| vertex.is_task && !vertex.is_seen);
         let (path, has_cycle) = graph.longest_path();
+        // Edges are made when a task is submitted. Those that were missed could put all the work of
+        // their tasks on the path.
+        let loose_ns = if began_late { graph.loose_ns() } else { 0 };
+        self.is_blind |= loose_ns > u128::from(path.span_ns / LOOSE_PART);
         if path.span_ns > self.longest.span_ns {
             self.longest = path;
         }
@@ -269,6 +294,9 @@ impl Totals {
             (graph.is_dropped).then_some("the graph is over this command's limit on its size"),
             has_strangers.then_some("some edges name tasks that were not recorded"),
             has_cycle.then_some("the edges form a cycle, and the tasks from there on are left out"),
+            (loose_ns > 0).then_some(
+                "some tasks were submitted before recording began, and their edges with them",
+            ),
             has_losses.then_some("events were lost, and edges may be among them"),
         ];
         self.missing

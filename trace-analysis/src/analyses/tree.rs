@@ -26,7 +26,8 @@ pub struct Branch {
     pub count: u64,
     pub total_ns: u128,
     pub self_ns: u128,
-    /// This is a share of the parent's total, or of the total of all roots.
+    /// This is a share of the parent's total, or of the total of all roots. It is `None` if
+    /// that is the smaller, as when the parent was set aside.
     pub share: Option<f64>,
 }
 
@@ -195,7 +196,7 @@ impl Totals {
                 count: sums.count,
                 total_ns: sums.total_ns,
                 self_ns: sums.self_ns,
-                share: (whole_ns > 0 && sums.count > 0)
+                share: (whole_ns >= sums.total_ns.max(1) && sums.count > 0)
                     .then(|| sums.total_ns as f64 / whole_ns as f64),
             });
         }

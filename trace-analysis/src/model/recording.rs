@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use trace_format::definition::{Coverage, End, Image, Run};
+use trace_format::definition::{Coverage, End, Exit, Image, Process, Run, Window};
 use trace_format::{Definition, Definitions, Event, Kind};
 
 use super::limits::{self, Excess};
@@ -151,6 +151,45 @@ impl Recording {
             Some(Definition::Coverage(coverage)) => Some(coverage),
             _ => None,
         }
+    }
+
+    /// Whether the program was already running when its recording began.
+    pub fn began_late(&self, owner: &Owner) -> bool {
+        let process = self.of_process(
+            Definition::Process(Process {
+                pid: owner.pid,
+                ..Process::default()
+            }),
+            owner,
+        );
+        let is_attached = matches!(
+            process,
+            Some(Definition::Process(Process {
+                launched: false,
+                ..
+            }))
+        );
+        is_attached
+            || self
+                .definitions
+                .get(&Definition::Window(Window::default()), 0)
+                .is_some()
+    }
+
+    pub fn has_exited(&self, owner: &Owner) -> bool {
+        let exit = Exit {
+            pid: owner.pid,
+            ..Exit::default()
+        };
+        self.of_process(Definition::Exit(exit), owner).is_some()
+    }
+
+    /// A process is numbered by its first image, which is the latest of those up to this one.
+    fn of_process(&self, like: Definition, owner: &Owner) -> Option<&Definition> {
+        let earliest = owner.image.saturating_sub(limits::SOURCES.most as u32);
+        (earliest..=owner.image)
+            .rev()
+            .find_map(|number| self.definitions.get(&like, number))
     }
 
     pub fn add_excess_to(&self, excess: &mut Excess) {

@@ -52,8 +52,8 @@ pub trait Consumer {
 
     fn end(&mut self, interval: &Interval, note: &Self::Note, times: Result<Times, Reason>) {}
 
-    /// A selected event ended an interval that was not seen to begin.
-    fn stray(&mut self, id: IntervalId, reason: Reason) {}
+    /// An event ended an interval that was not seen to begin.
+    fn stray(&mut self, event: &Interned, id: IntervalId, reason: Reason) {}
 
     /// Shows a selected transfer. Returning a note asks for exactly one call of `arrive`.
     fn depart(&mut self, departure: &Departure) -> Option<Self::Note> {

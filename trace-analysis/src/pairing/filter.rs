@@ -21,7 +21,7 @@ pub struct Filter {
     /// These are the runtimes' own numbers.
     pub workers: Vec<RangeInclusive<u32>>,
     pub pids: Vec<u32>,
-    /// These are patterns with `*` and `?`.
+    /// These are patterns with `*` and `?`. The `…` of a shortened name is a `*`.
     pub names: Vec<String>,
 }
 
@@ -52,7 +52,7 @@ impl Filter {
 
     fn has_name(&self, name: &str) -> bool {
         // A name such as `operator*` also matches itself.
-        let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
+        let matches = |pattern: &String| WildMatch::new(&pattern.replace('…', "*")).matches(name);
         self.names.is_empty() || self.names.iter().any(matches)
     }
 }

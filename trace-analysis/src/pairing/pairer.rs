@@ -100,14 +100,13 @@ impl<N: Default> Pairer<N> {
                 );
             }
             Action::End(id) => {
-                if !intervals.end(id, now_ns, consumer) && event.is_selected {
-                    consumer.stray(id, Reason::NoStart);
+                if !intervals.end(id, now_ns, consumer) {
+                    consumer.stray(event, id, Reason::NoStart);
                 }
             }
             Action::Unwind(span) => {
-                if !intervals.abandon(span, now_ns, Reason::Unwound, consumer) && event.is_selected
-                {
-                    consumer.stray(span, Reason::Unwound);
+                if !intervals.abandon(span, now_ns, Reason::Unwound, consumer) {
+                    consumer.stray(event, span, Reason::Unwound);
                 }
             }
             Action::Abandon(span) => _ = intervals.abandon(span, now_ns, Reason::NoEnd, consumer),

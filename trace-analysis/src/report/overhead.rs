@@ -57,6 +57,8 @@ impl Totals {
         let is_partial = (report.quality.filter.as_ref())
             .is_some_and(|filter| filter.has_window() || !filter.workers.is_empty());
         let available_ns = available_ns.filter(|&ns| ns > 0 && !is_partial);
+        // Probes also fire outside the workers' window, and the program had at least their time.
+        let available_ns = available_ns.map(|ns| ns.max(estimated_ns.into()));
         Some(Overhead {
             hits,
             estimated_ns,

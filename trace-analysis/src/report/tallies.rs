@@ -104,6 +104,10 @@ impl Consumer for Tallies {
 
     #[inline(always)]
     fn start(&mut self, task: &Interval, waits: &Waits) {
+        if waits.ready_ns.is_none() {
+            self.workers
+                .start_unready_task(task.id.source, task.first.thread.pid);
+        }
         if task.is_selected {
             self.tasks.start(task, waits);
             self.latency.start(task, waits);
@@ -150,8 +154,13 @@ impl Consumer for Tallies {
         }
     }
 
-    fn stray(&mut self, id: IntervalId, reason: Reason) {
-        self.latency.set_aside(id.source, id.kind.into(), reason);
+    fn stray(&mut self, event: &Interned, id: IntervalId, reason: Reason) {
+        if id.kind == IntervalKind::Task {
+            self.workers.end_unseen_task(id.source, event.thread);
+        }
+        if event.is_selected {
+            self.latency.set_aside(id.source, id.kind.into(), reason);
+        }
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use std::iter::once;
 
-use super::page::{Page, Table, bar, heading, label};
+use super::names::ShortNames;
+use super::page::{Page, Table, bar, heading};
 use super::units::{duration, number, percent};
 use crate::report::Report;
 
@@ -86,10 +87,11 @@ pub fn all(report: &Report, most_rows: usize, page: &mut Page) {
     let Some(path) = &graph.path else {
         return page.line("The path needs dependencies, which `tracer run --detail full` records.");
     };
+    let names = ShortNames::of(report);
     let rows = path.iter().take(most_rows).map(|row| {
         let bar = bar(row.total_ns, path[0].total_ns, BAR_WIDTH);
         vec![
-            label(&row.name),
+            names.cell(&row.name),
             number(row.count),
             duration(row.total_ns),
             percent(row.share),

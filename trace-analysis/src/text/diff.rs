@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use super::labels;
+use super::names::ShortNames;
 use super::notes::caveats;
 use super::page::{Page, Table, heading};
-use super::units::{duration, number, percent, shorten, size};
+use super::units::{duration, number, percent, size};
 use crate::report::diff::{Change, Diff};
 
 pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
@@ -16,6 +17,11 @@ pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
         }
         caveats(quality, &mut page);
     }
+    let names = ShortNames::new(
+        diff.changes
+            .iter()
+            .filter_map(|change| change.name.as_deref()),
+    );
     let mut rows = Vec::new();
     for alike in diff.changes.chunk_by(|a, b| a.metric == b.metric) {
         let title = alike[0].metric.map_or("Run", labels::metric);
@@ -27,19 +33,19 @@ pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
             alike
                 .iter()
                 .filter(|change| change.before.or(change.after).is_some())
-                .map(row),
+                .map(|change| row(change, &names)),
         );
     }
     page.table(&Table::new(rows).with_last_column_left());
     page.write(out)
 }
 
-fn row(compared: &Change) -> Vec<String> {
+fn row(compared: &Change, names: &ShortNames) -> Vec<String> {
     let measure = compared.measure.trim_end_matches("_ns").replace('_', " ");
     let name = match &compared.name {
         Some(name) => format!(
             "  {} {measure}",
-            shorten(&labels::interval(name, compared.state.as_deref()))
+            names.interval(name, compared.state.as_deref())
         ),
         None => format!("  {measure}"),
     };

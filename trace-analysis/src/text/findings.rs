@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::labels::Labels;
-use super::units::{counted, duration, number, percent, shorten, size, some_of};
+use super::names::ShortNames;
+use super::units::{counted, duration, number, percent, size, some_of};
 use crate::pairing::Filter;
 use crate::report::{Finding, Report};
 
@@ -28,7 +29,7 @@ pub fn absence(report: &Report) -> &'static str {
         _ if picks_tasks => "No findings are drawn from only some workers or names.",
         (None, None) => "No findings can be drawn: no task was timed on a worker.",
         (None, Some(_)) => {
-            "No findings can be drawn: the run is too short, or too much of it was lost."
+            "No findings can be drawn: the run is too short, or too much of it is unknown."
         }
     }
 }
@@ -91,7 +92,7 @@ fn statement(finding: &Finding, report: &Report) -> Statement {
                     format!(
                         "; the critical path is {} {}",
                         percent(share),
-                        shorten(name)
+                        ShortNames::of(report).get(name)
                     )
                 });
             let evidence = format!(
@@ -159,8 +160,9 @@ pub fn measurement(report: &Report) -> Vec<String> {
         format!("Tracer overhead: about {cost} for {hits}{share}{peak}")
     });
     let short = report.short_tasks.first().map(|first| {
+        let names = ShortNames::of(report);
         let kinds = (report.short_tasks.iter())
-            .map(|tasks| format!("{} ({})", shorten(&tasks.name), duration(tasks.p50_ns)));
+            .map(|tasks| format!("{} ({})", names.get(&tasks.name), duration(tasks.p50_ns)));
         let limit = duration(first.limit_ns);
         format!(
             "! Too short to measure well, with a median under {limit}: {}",

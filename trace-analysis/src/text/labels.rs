@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::units::shorten;
+use super::names::shorten;
 use crate::analyses::latency::{Group, Metric};
 use crate::analyses::members::Identity;
 use crate::report::Report;
@@ -64,14 +64,6 @@ impl Labels {
             } => format!("{host}:{pid}"),
             Group::Process { pid, .. } => format!("pid {pid}"),
         }
-    }
-}
-
-/// A task's name, or a span's with the state that it stands for.
-pub fn interval(name: &str, state: Option<&str>) -> String {
-    match state {
-        Some(state) if state != "function" && state != name => format!("{name} [{state}]"),
-        _ => name.into(),
     }
 }
 

@@ -3,8 +3,9 @@
 use std::iter::once;
 
 use super::labels::{self, Labels};
+use super::names::ShortNames;
 use super::page::{self, Page, Table, bar, sparkline};
-use super::units::{duration, number, shorten};
+use super::units::{duration, number};
 use crate::analyses::distribution::Bin;
 use crate::analyses::latency::{Latency, Metric};
 use crate::report::Report;
@@ -13,7 +14,7 @@ const BAR_WIDTH: usize = 40;
 
 /// One table for all metrics, so that their columns line up.
 pub fn tables(report: &Report, all: &[Latency], most_rows: usize, page: &mut Page) {
-    let workers = Labels::of_workers(report);
+    let (names, workers) = (ShortNames::of(report), Labels::of_workers(report));
     let is_nested = |row: &Latency| row.statistics.self_ns != row.statistics.total_ns;
     let with_self = all.iter().any(is_nested);
     let (mut rows, mut shown) = (Vec::new(), 0);
@@ -24,7 +25,7 @@ pub fn tables(report: &Report, all: &[Latency], most_rows: usize, page: &mut Pag
             alike
                 .iter()
                 .take(most_rows)
-                .map(|latency| row(latency, &workers, with_self)),
+                .map(|latency| row(latency, &names, &workers, with_self)),
         );
         shown += alike.len().min(most_rows);
     }
@@ -39,10 +40,10 @@ fn heading(metric: Metric, with_self: bool) -> Vec<String> {
     cells.map(String::from).collect()
 }
 
-fn row(latency: &Latency, workers: &Labels, with_self: bool) -> Vec<String> {
+fn row(latency: &Latency, names: &ShortNames, workers: &Labels, with_self: bool) -> Vec<String> {
     let times = &latency.statistics;
     [
-        format!("  {}", name(latency, workers)),
+        format!("  {}", name(latency, names, workers)),
         number(times.count),
         duration(times.total_ns),
     ]
@@ -76,6 +77,7 @@ fn shape(bins: &[Bin]) -> String {
 
 pub fn histograms(report: &Report, page: &mut Page) {
     let (all, workers) = (&report.latency, Labels::of_workers(report));
+    let names = ShortNames::of(report);
     if all.is_empty() {
         page.blank();
         page.line("No task or span was measured.");
@@ -86,7 +88,7 @@ pub fn histograms(report: &Report, page: &mut Page) {
         page.line(&format!(
             "{}: {}",
             labels::metric(latency.metric),
-            name(latency, &workers)
+            name(latency, &names, &workers)
         ));
         let bins = &latency.statistics.histogram;
         let largest = bins.iter().map(|bin| bin.count).max().unwrap_or(0);
@@ -109,8 +111,8 @@ pub fn histograms(report: &Report, page: &mut Page) {
     }
 }
 
-fn name(latency: &Latency, workers: &Labels) -> String {
-    let name = shorten(&labels::interval(&latency.name, latency.state.as_deref()));
+fn name(latency: &Latency, names: &ShortNames, workers: &Labels) -> String {
+    let name = names.interval(&latency.name, latency.state.as_deref());
     match &latency.group {
         Some(group) => format!("{name} on {}", workers.group(group)),
         None => name,

@@ -38,8 +38,8 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     matrix::migrations(report, BRIEF_ROWS, &mut page);
     matrix::copies(report, BRIEF_ROWS, &mut page);
     matrix::messages(report, BRIEF_ROWS, &mut page);
-    overview::instants(&report.instants, BRIEF_ROWS, &mut page);
-    overview::counters(&report.counters, BRIEF_ROWS, &mut page);
+    overview::instants(report, BRIEF_ROWS, &mut page);
+    overview::counters(report, BRIEF_ROWS, &mut page);
     page.write(out)
 }
 

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::iter::once;
 
 use super::labels::Labels;
-use super::page::{Page, Table, bar, heading, label};
+use super::names::ShortNames;
+use super::page::{Page, Table, bar, heading};
 use super::units::{number, percent, size, sum};
 use crate::analyses::members::unknown_last;
 use crate::analyses::traffic::{Migration, Traffic, Volume};
@@ -90,10 +91,11 @@ pub fn stolen(report: &Report, most_rows: usize, page: &mut Page) {
     let Some(stolen) = &report.stolen else {
         return page.line("Share stolen: not observable: some steals do not name their task");
     };
+    let names = ShortNames::of(report);
     let rows = stolen.iter().take(most_rows).map(|row| {
         let bar = bar(row.stolen, row.tasks, BAR_WIDTH);
         vec![
-            label(&row.name),
+            names.cell(&row.name),
             number(row.tasks),
             number(row.stolen),
             percent(row.share),

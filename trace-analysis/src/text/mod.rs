@@ -10,6 +10,7 @@ pub mod labels;
 mod latency;
 mod layout;
 mod matrix;
+pub mod names;
 pub mod notes;
 mod overview;
 mod page;

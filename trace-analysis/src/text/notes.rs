@@ -51,6 +51,7 @@ pub fn all(quality: &Quality) -> Vec<String> {
     }
     notes.extend(time_base(quality));
     notes.extend(overlapping_windows(&quality.traces));
+    notes.extend(partial_copies(&quality.traces));
     notes.extend(lost_by_purpose(quality));
     for trace in &quality.traces {
         let of_file = [
@@ -186,6 +187,22 @@ fn overlapping_windows(traces: &[Trace]) -> Option<String> {
     listed(
         "Windows that overlap, so that some events count twice",
         overlapping,
+    )
+}
+
+fn partial_copies(traces: &[Trace]) -> Option<String> {
+    let mut runs = Vec::from_iter(traces.iter().filter_map(|trace| {
+        let pid = trace.processes.first()?.pid;
+        Some((
+            (&trace.host, trace.start_ns.filter(|&ns| ns > 0)?, pid),
+            &trace.path,
+        ))
+    }));
+    runs.sort();
+    let same = (runs.array_windows()).filter(|[(first, _), (second, _)]| first == second);
+    listed(
+        "Copies of one recording, so that some events count twice",
+        same.map(|[(_, first), (_, second)]| format!("{first} and {second}")),
     )
 }
 

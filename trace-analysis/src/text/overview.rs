@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::iter::once;
 
 use super::labels::Labels;
-use super::page::{self, Page, Table, bar, label};
+use super::names::ShortNames;
+use super::page::{self, Page, Table, bar};
 use super::units::{counted, duration, number};
 use crate::analyses::counters::Counter;
 use crate::analyses::instants::Instant;
@@ -92,18 +93,20 @@ pub fn tasks(report: &Report, most_rows: usize, page: &mut Page) {
     page.more(workers, most_rows, WHOLE_REPORT);
 }
 
-pub fn instants(instants: &[Instant], most_rows: usize, page: &mut Page) {
-    let row = |instant: &Instant| vec![label(&instant.name), number(instant.count)];
+pub fn instants(report: &Report, most_rows: usize, page: &mut Page) {
+    let (instants, names) = (&report.instants, ShortNames::of(report));
+    let row = |instant: &Instant| vec![names.cell(&instant.name), number(instant.count)];
     section(&["Instants", "count"], instants, row, most_rows, page);
 }
 
-pub fn counters(counters: &[Counter], most_rows: usize, page: &mut Page) {
+pub fn counters(report: &Report, most_rows: usize, page: &mut Page) {
+    let (counters, names) = (&report.counters, ShortNames::of(report));
     let row = |counter: &Counter| {
         let readings = counter.readings;
         let values = [readings.min, readings.max, readings.last];
         let values = values.map(|value| value.map_or("?".into(), |value| value.to_string()));
         let keys = [
-            label(&counter.name),
+            names.cell(&counter.name),
             counter.owner.pid.to_string(),
             number(readings.count),
         ];

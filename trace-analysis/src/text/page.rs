@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, presets};
 use trace_format::printable;
 
-use super::units::{number, shorten};
+use super::units::number;
 
 /// Prose is wrapped to this width.
 const WIDTH: usize = 100;
@@ -87,11 +87,6 @@ impl Table {
 
 pub fn heading(cells: &[&str]) -> Vec<String> {
     cells.iter().map(|&cell| cell.into()).collect()
-}
-
-/// The first cell of a row.
-pub fn label(name: &str) -> String {
-    format!("  {}", shorten(name))
 }
 
 /// A bar of up to `width` cells. Nothing above zero is invisible.

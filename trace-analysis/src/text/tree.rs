@@ -2,9 +2,10 @@
 
 use std::iter::once;
 
-use super::labels::{self, Labels};
+use super::labels::Labels;
+use super::names::ShortNames;
 use super::page::{Page, Table, heading};
-use super::units::{duration, number, percent, shorten};
+use super::units::{duration, number, percent};
 use crate::analyses::tree::Branch;
 use crate::report::Report;
 
@@ -17,7 +18,7 @@ pub fn all(report: &Report, page: &mut Page) {
         page.blank();
         page.line("No task or span was measured.");
     }
-    let workers = Labels::of_workers(report);
+    let (names, workers) = (ShortNames::of(report), Labels::of_workers(report));
     let shown = &report.tree[..report.tree.len().min(MOST_ROWS)];
     for branches in shown.chunk_by(|a, b| a.thread == b.thread) {
         let title = branches[0]
@@ -31,14 +32,16 @@ pub fn all(report: &Report, page: &mut Page) {
             });
         let heading = heading(&[&title, "count", "total", "self", "of parent"]);
         page.blank();
-        page.table(&Table::new(once(heading).chain(branches.iter().map(row))));
+        page.table(&Table::new(
+            once(heading).chain(branches.iter().map(|branch| row(branch, &names))),
+        ));
     }
     page.more(report.tree.len(), MOST_ROWS, "tree --format csv");
 }
 
-fn row(branch: &Branch) -> Vec<String> {
+fn row(branch: &Branch, names: &ShortNames) -> Vec<String> {
     let indent = "  ".repeat(1 + branch.depth.min(DEEPEST_INDENT));
-    let name = shorten(&labels::interval(&branch.name, branch.state.as_deref()));
+    let name = names.interval(&branch.name, branch.state.as_deref());
     let name = match branch.depth {
         ..=DEEPEST_INDENT => format!("{indent}{name}"),
         depth => format!("{indent}({depth}) {name}"),

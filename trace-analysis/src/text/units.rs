@@ -2,12 +2,7 @@
 
 use std::cell::Cell;
 
-use trace_format::printable;
-
 use crate::model::{Sum, TimeUnit};
-
-/// A name longer than this loses its middle in a table.
-const LONGEST_NAME: usize = 36;
 
 thread_local! {
     /// Like a locale, it holds for all that a command prints.
@@ -85,16 +80,6 @@ pub fn size(bytes: f64) -> String {
         "B" => format!("{value:.0} B"),
         _ => three_digits(value, unit),
     }
-}
-
-pub fn shorten(name: &str) -> String {
-    let characters: Vec<_> = printable(name).chars().collect();
-    if characters.len() <= LONGEST_NAME {
-        return characters.into_iter().collect();
-    }
-    let (head, tail) = (LONGEST_NAME / 2, characters.len() + 1 - LONGEST_NAME / 2);
-    let kept = characters[..head].iter().chain(&['…']);
-    kept.chain(&characters[tail..]).collect()
 }
 
 /// The first `most` items, and how many more there are.

@@ -1,7 +1,5 @@
 //! One Parquet file, written a group of rows at a time.
 
-use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -13,6 +11,7 @@ use parquet::schema::parser::parse_message_type;
 use trace_analysis::model::{Name, Owner};
 
 use crate::export::item::Stage;
+use crate::files::Reopened;
 
 const GROUP_ROWS: usize = 1 << 16;
 
@@ -24,7 +23,7 @@ pub struct Schema {
 }
 
 pub struct ParquetFile {
-    file: SerializedFileWriter<File>,
+    file: SerializedFileWriter<Reopened>,
     owner: Owner,
     texts: Vec<Vec<Option<Name>>>,
     numbers: Vec<Vec<Option<i64>>>,
@@ -32,7 +31,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn create(path: &Path, schema: &Schema, owner: Owner) -> Result<Self> {
+    pub fn create(file: Reopened, schema: &Schema, owner: Owner) -> Result<Self> {
         let texts = ["host", "runtime"].iter().chain(schema.texts);
         let numbers = ["pid"].iter().chain(schema.numbers);
         let fields: String = (texts.map(|column| format!("optional binary {column} (UTF8);")))
@@ -40,7 +39,6 @@ impl ParquetFile {
             .collect();
         let message = parse_message_type(&format!("message {} {{ {fields} }}", schema.name))?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-        let file = File::create(path)?;
         Ok(Self {
             file: SerializedFileWriter::new(file, Arc::new(message), Arc::new(properties.build()))?,
             owner,
@@ -108,7 +106,7 @@ impl ParquetFile {
 }
 
 fn write_column<T: DataType>(
-    group: &mut SerializedRowGroupWriter<'_, File>,
+    group: &mut SerializedRowGroupWriter<'_, Reopened>,
     values: Vec<Option<T::T>>,
 ) -> Result<()> {
     let levels = Vec::from_iter(values.iter().map(|value| i16::from(value.is_some())));

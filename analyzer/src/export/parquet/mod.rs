@@ -4,13 +4,13 @@ mod file;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use trace_analysis::model::{Name, Place};
 
 use super::item::{ArrowKind, Item, ProcessId, Stage, Writer};
+use crate::files::{Reopened, Staging};
 use file::{ParquetFile, Schema};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +66,8 @@ impl Subject {
     }
 }
 
-pub struct Parquet {
+pub struct Parquet<'a> {
+    staging: &'a Staging,
     folder: PathBuf,
     /// For each process so far.
     file_names: Vec<String>,
@@ -75,18 +76,16 @@ pub struct Parquet {
     open: BTreeMap<(ProcessId, Subject), ParquetFile>,
 }
 
-impl Parquet {
-    pub fn create(folder: &Path) -> Result<Self> {
-        for subject in Subject::ALL {
-            fs::create_dir_all(folder.join(subject.schema().name))?;
-        }
-        Ok(Self {
+impl<'a> Parquet<'a> {
+    pub fn new(folder: &Path, staging: &'a Staging) -> Self {
+        Self {
+            staging,
             folder: folder.into(),
             file_names: Vec::new(),
             taken: BTreeSet::new(),
             closed_processes: 0,
             open: BTreeMap::new(),
-        })
+        }
     }
 
     /// Files are named for their processes, so that ranks can be exported apart into one folder.
@@ -135,7 +134,7 @@ impl Parquet {
                     .join(schema.name)
                     .join(&self.file_names[process]);
                 entry.insert(ParquetFile::create(
-                    &path,
+                    Reopened::new(self.staging.draft(&path)?),
                     &schema,
                     stage.processes[process].clone(),
                 )?)
@@ -149,7 +148,7 @@ fn signed(value: impl Into<Option<u64>>) -> Option<i64> {
     value.into().map(|bits| bits as i64)
 }
 
-impl Writer for Parquet {
+impl Writer for Parquet<'_> {
     fn write(&mut self, _: u64, item: &Item<'_>, stage: &Stage) -> Result<()> {
         let mut add = |process, subject, texts: &[Option<Name>], numbers: &[Option<i64>]| {
             self.file(process, subject, stage)?

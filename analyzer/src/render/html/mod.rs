@@ -11,7 +11,7 @@ use trace_analysis::analyses::timeline::Track;
 use trace_analysis::analyses::traffic::Traffic;
 use trace_analysis::report::Report;
 use trace_analysis::text::labels::{self, Labels};
-use trace_analysis::text::units::shorten;
+use trace_analysis::text::names::ShortNames;
 use trace_analysis::text::{findings, notes};
 use trace_format::printable;
 
@@ -87,8 +87,8 @@ fn pack(track: &Track) -> PackedTrack<'_> {
 fn summary(report: &Report) -> Value {
     let (quality, timeline) = (&report.quality, &report.timeline);
     let (workers, nodes) = (Labels::of_workers(report), Labels::of_nodes(report));
-    let name =
-        |name: &str, state: &Option<String>| shorten(&labels::interval(name, state.as_deref()));
+    let names = ShortNames::of(report);
+    let name = |name: &str, state: &Option<String>| names.interval(name, state.as_deref());
 
     let notes = notes::damage(quality)
         .chain(notes::all(quality))

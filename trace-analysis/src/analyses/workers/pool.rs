@@ -32,6 +32,8 @@ pub struct Pool {
     pub demand_ns: Vec<u64>,
     /// A bit for each [`Use`](crate::model::Use) that was seen.
     pub uses: u16,
+    /// When a task last started that had not been seen ready.
+    pub unready_ns: u64,
     pub has_gaps: bool,
     /// The end of the latest gap, or 0.
     pub blind_until_ns: u64,

@@ -18,6 +18,10 @@ const TASKS: [Use; 2] = [Executing, ExecutingOther];
 const ASLEEP: [Use; 2] = [Idle, Waiting];
 const STATES: [Use; 4] = [Fetching, Overhead, Progress, Idle];
 
+/// Tasks that were queued before an attach cannot be counted as ready. If they last for more than
+/// one part in this many of the window, idle time is not split.
+const UNCOUNTED_PART: u64 = 20;
+
 /// The time of a pool's workers, on their file's clock.
 #[derive(Debug)]
 pub struct PoolTime {
@@ -37,6 +41,7 @@ struct Record {
     accounts: Accounts,
     /// It lives from the beginning of its first thread to the end of its last.
     threads: Vec<u32>,
+    has_events: bool,
 }
 
 /// What a runtime's events can tell.
@@ -81,6 +86,7 @@ impl Tally {
                 let record = pools.entry(source).or_default().entry(id).or_default();
                 record.accounts.add(timesheet.settled());
                 record.threads.extend(threads);
+                record.has_events = true;
             }
         }
         pools
@@ -119,6 +125,19 @@ impl Tally {
                 }
             }
             sight.knows_ready &= sight.saw(&TASKS);
+            if recording.began_late(owner) {
+                let first_ns = pool.first_ns.unwrap_or(pool.last_ns);
+                let uncounted_ns = pool.unready_ns.saturating_sub(first_ns);
+                sight.knows_ready &= uncounted_ns <= (pool.last_ns - first_ns) / UNCOUNTED_PART;
+                // A task that was under way at the attach shows only when it ends, which it has
+                // surely done if its program has.
+                let silent = workers.values_mut().filter(|worker| !worker.has_events);
+                for worker in silent.filter(|_| !recording.has_exited(owner)) {
+                    worker
+                        .accounts
+                        .charge(Unknown, Reading::default(), pool.reading);
+                }
+            }
             let is_timed = match sight.saw(&TASKS) {
                 true => observes(subject::EXECUTION),
                 false => sight.saw(&[Region]),

@@ -192,6 +192,23 @@ impl Tally {
         }
     }
 
+    /// The task was in a queue until now, and was not counted there.
+    #[inline]
+    pub fn start_unready_task(&mut self, source: SourceId, pid: u32) {
+        self.pool(source, pid).unready_ns = self.now_ns;
+    }
+
+    /// A task whose start was not seen has ended, so its worker was not idle before.
+    #[cold]
+    pub fn end_unseen_task(&mut self, source: SourceId, Thread { pid, tid }: Thread) {
+        // With no gap to hide its start, it began before the recording did.
+        let is_from_start = !self.pool(source, pid).has_gaps;
+        if let Some(index) = self.timesheet(source, tid, None) {
+            let now = self.pools[source.index()].mark(self.now_ns);
+            self.timesheets[index].doubt_idling(now, is_from_start);
+        }
+    }
+
     /// Charges a timesheet for its use so far, and lets `edit` change that use.
     #[inline(always)]
     fn change(&mut self, timesheet: usize, is_work: bool, edit: impl FnOnce(&mut Timesheet)) {

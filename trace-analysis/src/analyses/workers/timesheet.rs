@@ -13,7 +13,7 @@ pub struct Accounts([Reading; Use::COUNT]);
 
 impl Accounts {
     #[inline]
-    fn charge(&mut self, usage: Use, from: Reading, until: Reading) {
+    pub fn charge(&mut self, usage: Use, from: Reading, until: Reading) {
         let account = &mut self.0[usage as usize];
         account.all_ns += until.all_ns - from.all_ns;
         account.ready_ns += until.ready_ns - from.ready_ns;
@@ -121,6 +121,15 @@ impl Timesheet {
             false => _ = self.stack.remove(position),
         }
         self.look_at_top();
+    }
+
+    /// Its latest time in nothing, or all of that time, was after all in something unseen.
+    pub fn doubt_idling(&mut self, now: Reading, is_all: bool) {
+        let earlier = self.accounts.0[Use::Nothing as usize];
+        self.settle(now);
+        let kept = if is_all { Reading::default() } else { earlier };
+        let idled = std::mem::replace(&mut self.accounts.0[Use::Nothing as usize], kept);
+        self.accounts.charge(Use::Unknown, kept, idled);
     }
 
     /// After a gap, nothing that was open is known to be so still. A deep stack is cut back,

@@ -60,8 +60,9 @@ impl Split {
     pub(super) fn within(mut self, window_ns: u64) -> Self {
         self.window_ns = window_ns.into();
         let known = [self.fetching_ns, self.overhead_ns].into_iter().flatten();
-        let used_ns = self.executing_ns + self.unknown_ns + known.sum::<u128>();
-        self.idle_ns = self.window_ns.saturating_sub(used_ns);
+        let left_ns = (self.window_ns).saturating_sub(self.executing_ns + known.sum::<u128>());
+        self.unknown_ns = self.unknown_ns.min(left_ns);
+        self.idle_ns = left_ns - self.unknown_ns;
         self.idle_with_ready_ns = self.idle_with_ready_ns.map(|ns| ns.min(self.idle_ns));
         self.idle_no_ready_ns = self.idle_with_ready_ns.map(|ns| self.idle_ns - ns);
         self

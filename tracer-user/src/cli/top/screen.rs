@@ -9,9 +9,10 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use trace_analysis::analyses::latency::{Latency, Metric};
 use trace_analysis::report::Report;
-use trace_analysis::text::labels::{self, Labels};
+use trace_analysis::text::labels::Labels;
+use trace_analysis::text::names::ShortNames;
 use trace_analysis::text::notes;
-use trace_analysis::text::units::{duration, number, percent, shorten, size};
+use trace_analysis::text::units::{duration, number, percent, size};
 use trace_format::printable;
 
 use crate::sink::live::Snapshot;
@@ -95,12 +96,13 @@ impl Screen {
 
     fn tasks(&self) -> Panel {
         let report = &self.now.0;
+        let names = ShortNames::of(report);
         let row = |kind: &Latency| {
             let count =
                 |report: &Report| Some(latency(report, kind.metric, kind)?.statistics.count);
             let rate = self.rate(|report| Some(count(report)? as f64));
             let own = &kind.statistics;
-            let name = shorten(&labels::interval(&kind.name, kind.state.as_deref()));
+            let name = names.interval(&kind.name, kind.state.as_deref());
             let mut cells = vec![name, per_second(rate), number(own.count)];
             cells.extend([own.p50_ns, own.p99_ns, own.max_ns].map(duration));
             cells.extend(match latency(report, Metric::QueueWait, kind) {

@@ -1,0 +1,9 @@
+//! Opens files so that an earlier output is never lost, and descriptors never run out.
+
+mod opening;
+mod reopened;
+mod staging;
+
+pub use opening::open;
+pub use reopened::Reopened;
+pub use staging::Staging;
