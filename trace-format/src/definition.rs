@@ -23,6 +23,7 @@ pub enum Definition {
     Window(Window),
     Image(Image),
     PeakOverhead(PeakOverhead),
+    Affinity(Affinity),
     /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
     #[serde(other)]
     #[doc(hidden)]
@@ -71,6 +72,13 @@ pub struct Image {
     pub number: u32,
     /// The number of the first image of the same process.
     pub process: u32,
+}
+
+/// The CPUs that a process was allowed when it was first probed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Affinity {
+    pub pid: u32,
+    pub cpus: Vec<u32>,
 }
 
 /// The end of a traced process. Only a parent learns the status or the signal.
@@ -233,6 +241,7 @@ enum Identity {
     Window,
     Image(u32, u32),
     PeakOverhead(u32, u64),
+    Affinity(u32),
     Unknown,
 }
 
@@ -257,6 +266,7 @@ impl Definition {
             Self::Window(_) => Identity::Window,
             Self::Image(image) => Identity::Image(image.pid, image.number),
             Self::PeakOverhead(peak) => Identity::PeakOverhead(peak.pid, peak.time_ns),
+            Self::Affinity(affinity) => Identity::Affinity(affinity.pid),
             Self::Unknown => Identity::Unknown,
         })
     }
@@ -271,6 +281,7 @@ impl Definition {
             | Self::Worker(Worker { pid, .. })
             | Self::Node(Node { pid, .. })
             | Self::Overhead(Overhead { pid, .. })
+            | Self::Affinity(Affinity { pid, .. })
             | Self::Image(Image { pid, .. })
             | Self::PeakOverhead(PeakOverhead { pid, .. })
             | Self::SwitchedOff(SwitchedOff { pid, .. }) => Some(*pid),

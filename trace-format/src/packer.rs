@@ -97,7 +97,7 @@ impl Packer {
     }
 
     /// No less than what [`Self::take`] would add to a file.
-    pub(crate) fn most_bytes(&self) -> u64 {
+    pub fn most_bytes(&self) -> u64 {
         (Header::LEN + self.events.most_bytes()) as u64
     }
 

@@ -1,7 +1,7 @@
 //! Writes an output beside its predecessor, and puts it in place only once it is whole.
 
 use std::cell::{Cell, RefCell};
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufWriter, ErrorKind};
 use std::path::{self, Path, PathBuf};
 
@@ -42,6 +42,9 @@ impl Staging {
         }
         match OpenOptions::new().write(true).open(path) {
             Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause),
+            Ok(earlier) if matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)) => {
+                Err(io::Error::other("a tracer is writing it"))
+            }
             _ => Self::within(resolved(path)?.parent().unwrap_or(path)),
         }
     }

@@ -49,7 +49,11 @@ pub struct BlindSpot {
 pub struct Trace {
     pub path: String,
     pub host: Option<String>,
+    /// The number that its processes were allowed or, failing that, that the host had.
     pub cpus: Option<u32>,
+    /// Which those were, if the trace says.
+    #[serde(skip)]
+    pub allowed_cpus: BTreeSet<u32>,
     pub kernel: Option<String>,
     pub recorder: Option<String>,
     pub time_unit: TimeUnit,

@@ -132,12 +132,13 @@ impl Quality {
 
 fn trace(recording: &Recording) -> Trace {
     let (mut probes, mut switched_off, mut window) = (Vec::new(), Vec::new(), None);
-    let mut processes = BTreeMap::new();
+    let (mut processes, mut allowed_cpus) = (BTreeMap::new(), BTreeSet::new());
     // A process comes before its exit, since definitions are in the order of their keys.
     for (image, definition) in recording.definitions() {
         match definition.clone() {
             Definition::Probes(of_file) => probes.push(of_file),
             Definition::SwitchedOff(off) => switched_off.push(off),
+            Definition::Affinity(affinity) => allowed_cpus.extend(affinity.cpus),
             Definition::Window(own) => window = Some(own),
             Definition::Process(definition::Process {
                 pid,
@@ -177,7 +178,8 @@ fn trace(recording: &Recording) -> Trace {
         path: recording.path.clone(),
         host: recording.host(),
         time_unit: recording.time_unit,
-        cpus: run.map(|run| run.cpus).filter(|&cpus| cpus > 0),
+        cpus: [allowed_cpus.len() as u32, run.map_or(0, |run| run.cpus)].into_iter().find(|&cpus| cpus > 0),
+        allowed_cpus,
         kernel: (run.map(|run| run.kernel.clone())).filter(|kernel| !kernel.is_empty()),
         recorder: run.map(|run| run.recorder.clone()),
         start_ns: run.map(|run| run.start_ns),

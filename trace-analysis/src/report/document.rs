@@ -3,7 +3,7 @@
 //! `None` means not observable or, for the id of a worker or a node, unknown. A share lies between
 //! 0 and 1.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
@@ -19,6 +19,9 @@ use crate::analyses::timeline::Timeline;
 use crate::analyses::traffic::{Migrations, Steals, Traffic};
 use crate::analyses::tree::Branch;
 use crate::analyses::workers::{Period, Utilisation};
+
+/// No host has more, whatever a trace says.
+const MOST_CPUS: u32 = 1 << 14;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -53,11 +56,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// The CPUs of all hosts.
+    /// How many CPUs the processes had, on all hosts.
     pub(super) fn cpus(&self) -> Option<usize> {
-        let traces = self.quality.traces.iter();
-        let hosts = traces.map(|trace| Some((&trace.host, trace.cpus? as usize)));
-        Some(hosts.collect::<Option<BTreeMap<_, _>>>()?.values().sum())
+        let mut cpus = BTreeSet::new();
+        for trace in &self.quality.traces {
+            let all = (0..trace.cpus?.min(MOST_CPUS)).filter(|_| trace.allowed_cpus.is_empty());
+            cpus.extend((trace.allowed_cpus.iter().copied().chain(all)).map(|cpu| (&trace.host, cpu)));
+        }
+        Some(cpus.len())
     }
 }
 

@@ -47,7 +47,7 @@ impl Attach {
             recording.destination(first.pid, |name| first.environment_variable(name))?;
         let settings = recording.settings(self.targets.mode());
         block_on(async {
-            let mut supervisor = Supervisor::new(None, recording.has_flight_recorder())?;
+            let mut supervisor = Supervisor::new(None)?;
             let mut session = Session::new(survey, processes, destination, settings)?;
             session.record(&mut supervisor, pending()).await
         })

@@ -139,10 +139,6 @@ impl Selection {
 }
 
 impl Recording {
-    pub fn has_flight_recorder(&self) -> bool {
-        self.flight_recorder.is_some()
-    }
-
     /// `variable` reads the environment of process `pid`.
     pub fn destination(
         &self,

@@ -39,7 +39,7 @@ impl Run {
         }
         let gate = Gate::fork(&self.command[0], &self.command[1..])?;
         block_on(async {
-            let mut supervisor = Supervisor::new(Some(gate.pid), recording.has_flight_recorder())?;
+            let mut supervisor = Supervisor::new(Some(gate.pid))?;
             if recording.dry_run {
                 gate.open()?;
                 return print_plan(survey, supervisor).await;

@@ -5,14 +5,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
+use trace_analysis::model::grown_to;
 use trace_format::definition::{End, Probes};
 use trace_format::{Definition, Event, Kind, Source};
 use tracer_abi::FILTERED_SAMPLING;
 use tracer_plan::plan::Planner;
 
 use super::governor::Governor;
-use super::message::{LiveProbes, Message};
+use super::message::{LiveProbes, Message, Notice, slot_of};
 use super::processes::{ProbedSite, RecordedProcess};
 use crate::engine::{Engine, Lifecycle};
 use crate::lower::Hit;
@@ -25,9 +27,11 @@ pub struct Dispatch<S> {
     pub released_ns: u64,
     /// The end that the session has asked for.
     pub end: Option<End>,
+    /// These last looks end once the session has been told all that came before them.
+    pub looks: Vec<Sender<()>>,
     /// What waits for the hits before it, in time order.
     due: VecDeque<(u64, Due)>,
-    /// A site's id is its index. The first is the self-test's.
+    /// These go by their slots.
     sites: Vec<ProbedSite>,
     processes: BTreeMap<u32, RecordedProcess>,
     /// For each pid that has had sites, the first image number of its next or current process.
@@ -47,13 +51,9 @@ impl<S: Sink> Dispatch<S> {
             governor,
             released_ns: since_ns,
             end: None,
+            looks: Vec::new(),
             due: VecDeque::new(),
-            sites: vec![ProbedSite {
-                pid: 0,
-                added_ns: 0,
-                site: None,
-                is_live: false,
-            }],
+            sites: Vec::new(),
             processes: BTreeMap::new(),
             first_images: BTreeMap::new(),
             planner,
@@ -68,14 +68,12 @@ impl<S: Sink> Dispatch<S> {
 
     pub fn receive(&mut self, time_ns: u64, message: Message) {
         match message {
-            Message::Sites { pid, sites } => {
+            Message::Sites { pid, first_id, sites } => {
                 self.first_images.entry(pid).or_default();
-                self.sites.extend(sites.into_iter().map(|site| ProbedSite {
-                    pid,
-                    added_ns: time_ns,
-                    site: Some(site),
-                    is_live: false,
-                }));
+                for (site, id) in sites.into_iter().map(Some).zip(first_id..) {
+                    let (added_ns, is_live) = (time_ns, false);
+                    *grown_to(&mut self.sites, slot_of(id) as usize) = ProbedSite { id, pid, added_ns, site, is_live };
+                }
             }
             Message::Stop { reason } => {
                 let time_ns = time_ns.max(self.released_ns);
@@ -128,6 +126,7 @@ impl<S: Sink> Dispatch<S> {
             self.settle(hit.time_ns);
         }
         if let Some(ProbedSite {
+            id,
             pid,
             site: Some(site),
             is_live: true,
@@ -143,7 +142,7 @@ impl<S: Sink> Dispatch<S> {
                 .count(Some(hit.tid), hit.site, hits.into(), cost_ns);
             process.begin_image(&mut self.sink);
             if !is_filtered {
-                process.lowering.hit(site, hit, &mut self.sink);
+                process.lowering.hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
             }
         }
     }
@@ -214,7 +213,7 @@ impl<S: Sink> Dispatch<S> {
                 if let Some(process) = self.processes.get_mut(&pid) {
                     process.lowering.reread_tables(time_ns, &mut self.sink);
                 }
-                drop(done);
+                self.looks.push(done);
             }
             Message::Loss {
                 pid,
@@ -231,7 +230,7 @@ impl<S: Sink> Dispatch<S> {
                 // An earlier end would say that there is no gap.
                 let kind = Kind::Loss {
                     until_ns: until_ns.max(time_ns),
-                    site,
+                    site: site.map(|slot| self.sites[slot as usize].id),
                     count,
                 };
                 let source = Source {
@@ -286,6 +285,13 @@ impl<S: Sink> Dispatch<S> {
                 process.has_unseen_exec = true;
                 process.end_image(time_ns, sink);
             }
+            Lifecycle::Mapped(region) => {
+                if region.inode != 0 {
+                    process.lowering.names.unmap(region.addresses.start);
+                }
+                let region = *region;
+                (self.governor.notices).push(Notice::Mapped { pid, time_ns, region });
+            }
             _ if !process.is_recorded => {}
             Lifecycle::ThreadBegin { tid } => {
                 process.emit(time_ns, tid, Kind::ThreadBegin {}, sink);
@@ -302,7 +308,7 @@ impl<S: Sink> Dispatch<S> {
             self.obey(live_ns, Message::Retire { pid: live.pid });
         }
         for site in live.probes.iter().flat_map(|probes| &probes.sites) {
-            self.sites[site.id as usize].is_live = true;
+            self.sites[slot_of(site.id) as usize].is_live = true;
         }
         let (RecordedProcess { lowering, .. }, sink) = self.recorded(live.pid);
         for probes in live.probes {

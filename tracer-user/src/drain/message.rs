@@ -5,24 +5,30 @@ use std::sync::mpsc::Sender;
 
 use trace_format::Definition;
 use trace_format::definition::{Coverage, Exit, Probes};
+use tracer_abi::MAX_SITES;
 use tracer_plan::plan::{RuntimeTable, Site, Switch};
 
-use crate::process::AddressSpace;
+use crate::process::{AddressSpace, Region};
 use crate::sink::Trigger;
+
+/// A site's id is never used again, but its slot in the kernel's tables is. Slot 0 is the self-test's.
+pub fn slot_of(site_id: u32) -> u32 {
+    site_id % MAX_SITES as u32
+}
 
 /// It is sent with a time, and takes effect then, or as soon after as the trace is still open.
 pub enum Message {
     /// It goes into the trace as it is.
     Define(Definition),
-    /// It is sent before the sites can be hit. Their ids follow those of the last such message.
-    Sites { pid: u32, sites: Vec<Arc<Site>> },
+    /// It is sent before the sites can be hit. Their ids count from `first_id`.
+    Sites { pid: u32, first_id: u32, sites: Vec<Arc<Site>> },
     /// The hits of these probes count from now on.
     Live(Box<LiveProbes>),
     /// No hit on the process's sites so far counts any more.
     Retire { pid: u32 },
     /// The process is held at its exit until `done` is dropped.
     LastLook { pid: u32, done: Sender<()> },
-    /// The process lost events: `count` of them on `site`, or any number while it had no probes.
+    /// The process lost events: `count` of them on the site in slot `site`, or any number while it had no probes.
     Loss {
         pid: u32,
         until_ns: u64,
@@ -60,4 +66,6 @@ pub enum Notice {
     Warning(String),
     /// Their events are no longer made, so their probes can go.
     SwitchedOff { pid: u32, switches: Vec<Switch> },
+    /// The process has mapped code.
+    Mapped { pid: u32, time_ns: u64, region: Region },
 }

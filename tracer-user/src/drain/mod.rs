@@ -13,5 +13,5 @@ mod processes;
 mod rounds;
 
 pub use self::governor::Governor;
-pub use self::message::{LiveProbes, Message, Notice};
+pub use self::message::{LiveProbes, Message, Notice, slot_of};
 pub use self::rounds::{Drain, Progress};

@@ -14,7 +14,9 @@ use super::budget::Meter;
 use crate::lower::{Lowering, Output};
 
 /// A site, in the process that it was probed in.
+#[derive(Default)]
 pub struct ProbedSite {
+    pub id: u32,
     pub pid: u32,
     pub added_ns: u64,
     /// It goes with its process.

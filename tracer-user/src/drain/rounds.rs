@@ -146,6 +146,7 @@ impl<E: Engine, S: Sink> Drain<E, S> {
             dispatch.review(false);
         }
         dispatch.governor.notices.drain(..).for_each(tell);
+        dispatch.looks.clear();
         if overheads {
             dispatch.define_overheads();
         }

@@ -2,6 +2,8 @@
 
 use tracer_plan::arch::Cost;
 
+use crate::process::Region;
+
 /// No method waits, and no call holds up the traced program.
 pub trait Engine {
     /// The clock that stamps the records.
@@ -28,11 +30,13 @@ pub trait Engine {
 }
 
 /// Something begins or ends in a process.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Lifecycle {
     ThreadBegin { tid: u32 },
     ThreadEnd { tid: u32 },
     Exec,
+    /// Memory has become executable.
+    Mapped(Box<Region>),
 }
 
 /// What one hit takes on this machine.

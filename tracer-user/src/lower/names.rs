@@ -30,6 +30,13 @@ impl Names {
         self.classes.clear();
     }
 
+    /// Another file is mapped at `address`. Until the session has read it, nothing there has a name.
+    pub fn unmap(&mut self, address: u64) {
+        let mut space = std::mem::take(&mut self.space);
+        (space.mappings).retain(|mapping| mapping.stated(address).is_none());
+        self.set_space(space);
+    }
+
     pub fn symbol(&mut self, address: u64) -> &str {
         bounded(&mut self.symbols)
             .entry(address)

@@ -8,9 +8,11 @@
 use std::ops::Range;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::time::Instant;
 
 use foldhash::HashMap;
 
+use super::breakpoints::Breakpoint;
 use super::handle::status_field;
 use super::mappings::code_regions;
 use crate::sys;
@@ -30,6 +32,8 @@ pub enum Change {
     Replaced { pid: u32 },
     /// New code is mapped. It `is_fresh` unless some of it may have run.
     Loaded { pid: u32, is_fresh: bool },
+    /// The process has run into a breakpoint in a copy of its code.
+    Copied { pid: u32 },
     /// The thread exits, and its process may run on.
     ThreadLeaving { tid: u32 },
     /// The process is ending, and still has its memory.
@@ -55,6 +59,10 @@ pub struct Follower {
     /// Once this is set, each thread is detached when it next stops. Interrupting it to do so at
     /// once could make a system call fail.
     pub is_letting_go: bool,
+    /// Until then no thread is let go, since its program may yet copy its code.
+    pub guards_until: Option<Instant>,
+    /// These go by process. They outlast the recording, as copies of them do.
+    pub breakpoints: HashMap<u32, Vec<Breakpoint>>,
 }
 
 struct Startup {
@@ -79,16 +87,25 @@ impl Follower {
     ) {
         let is_new = !self.threads.contains_key(&tid);
         let mut startup = self.threads.remove(&tid).flatten();
+        let mut signal = 0;
         match status {
+            Status::Signal(libc::SIGTRAP) if self.undo_breakpoint(tid) => {
+                let pid = status_field(tid, "Tgid").and_then(|pid| pid.parse().ok());
+                handle(Change::Copied { pid: pid.unwrap_or(tid) });
+            }
+            Status::Signal(own) => signal = own,
             Status::Ended(status) => {
+                self.breakpoints.remove(&tid);
                 handle(Change::Exited { pid: tid, status });
                 return;
             }
             _ if self.is_letting_go => {}
             Status::Started if is_new && has_own_memory(tid) => {
-                handle(Change::Forked { pid: tid });
+                let is_watched = handle(Change::Forked { pid: tid }) == Watch::ForLibraries;
+                startup = is_watched.then_some(Startup { loader: None, has_new_code: false, stops_left: PATIENCE });
             }
             Status::Exec => {
+                self.breakpoints.remove(&tid);
                 handle(Change::Replaced { pid: tid });
                 startup = Startup::after_exec(tid, handle);
             }
@@ -106,17 +123,19 @@ impl Follower {
             _ => {}
         }
         let how = match status {
-            _ if self.is_letting_go => Resume::Detach,
+            _ if self.is_letting_go && self.guards_until <= Some(Instant::now()) => Resume::Detach,
             Status::JobStop => Resume::Listen,
-            _ if startup.is_some() => Resume::ToNextSyscall,
+            _ if startup.is_some() && !self.is_letting_go => Resume::ToNextSyscall,
             _ => Resume::Freely,
         };
-        let signal = match status {
-            Status::Signal(signal) => signal,
-            _ => 0,
-        };
         ptrace::resume(tid, how, signal);
-        self.threads.insert(tid, startup);
+        self.threads.insert(tid, startup.filter(|_| !self.is_letting_go));
+    }
+
+    /// A child has its parent's copies, so the breakpoints of every process are tried.
+    fn undo_breakpoint(&self, tid: u32) -> bool {
+        let mut all = self.breakpoints.values().flatten();
+        ptrace::undo_breakpoint(tid, |address| all.any(|known| known.address == address && known.remove(tid)))
     }
 }
 

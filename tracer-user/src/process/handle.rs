@@ -6,10 +6,13 @@ use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use procfs::{Current, Uptime};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// Bounds a command line or an environment, which a process can make as long as it likes.
 const MAX_STRINGS: u64 = 2 << 20;
@@ -61,13 +64,26 @@ impl Process {
     /// thread shows no memory and no files, though its process runs on.
     pub fn live_thread(&self, leaving: Option<u32>) -> Option<u32> {
         let is_live = |tid: &u32| Some(*tid) != leaving && self.code_size(*tid).is_some();
-        let others = || {
-            let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid)).ok()?;
-            entries
-                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-                .find(is_live)
-        };
-        Some(self.pid).filter(is_live).or_else(others)
+        Some(self.pid).filter(is_live).or_else(|| self.threads().find(is_live))
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = u32> + use<> {
+        let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid));
+        (entries.into_iter().flatten()).filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    }
+
+    /// The CPUs on which any of its threads may run.
+    pub fn cpus(&self) -> Vec<u32> {
+        let of_thread = |tid: u32| sched_getaffinity(Pid::from_raw(tid.cast_signed())).ok();
+        let sets = Vec::from_iter(self.threads().filter_map(of_thread));
+        let cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| sets.iter().any(|set| set.is_set(cpu)));
+        cpus.map(|cpu| cpu as u32).collect()
+    }
+
+    pub fn age(&self) -> Option<Duration> {
+        let stat = procfs::process::Process::new(self.pid.cast_signed()).ok()?.stat().ok()?;
+        let born = Duration::from_secs_f64(stat.starttime as f64 / procfs::ticks_per_second() as f64);
+        Some(Uptime::current().ok()?.uptime_duration().saturating_sub(born))
     }
 
     /// The size of the executable mappings, which is cheap to watch for loaded libraries. `None`

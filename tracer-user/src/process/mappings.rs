@@ -27,12 +27,22 @@ pub struct Mapping {
     pub binary: Arc<Binary>,
     /// Added to a stated address, it gives the address at run time.
     pub load_bias: u64,
+    /// The parts of the file that are mapped as code.
+    file_offsets: Vec<Range<u64>>,
+    /// Whether other memory lies where more of its code should be.
+    has_copy: bool,
 }
 
 impl Mapping {
     /// The address that the binary states for `address`, if that lies in it.
     pub fn stated(&self, address: u64) -> Option<u64> {
         Some(address.wrapping_sub(self.load_bias)).filter(|stated| self.binary.contains(*stated))
+    }
+
+    /// Whether the program runs a copy of the instruction at `stated`, where no probe can fire.
+    pub fn is_copied(&self, stated: u64) -> bool {
+        let is_mapped = |offset| self.file_offsets.iter().any(|part| part.contains(&offset));
+        self.has_copy && !self.binary.file_offset(stated).is_some_and(is_mapped)
     }
 }
 
@@ -58,12 +68,15 @@ struct FileIdentity {
     modified: (i64, i64),
 }
 
-/// A line of `maps` that is executable and has a file.
+/// A stretch of memory that is mapped from a file, or with inode 0 from none.
+#[derive(Clone, Debug, Default)]
 pub struct Region {
     pub addresses: Range<u64>,
-    file_offset: u64,
-    inode: u64,
-    path: PathBuf,
+    pub file_offset: u64,
+    pub inode: u64,
+    pub path: PathBuf,
+    /// Whether this part of the file would be here, had something else not been mapped over it.
+    pub is_covered: bool,
 }
 
 impl BinaryCache {
@@ -76,17 +89,21 @@ impl BinaryCache {
             let opened = self.binary(&directory, &region);
             let opened =
                 opened.with_context(|| format!("cannot open {}", region.path.display()))?;
-            if let Some(binary) = opened
-                && let Some(address) = binary.code_address(region.file_offset)
-                && !mappings
-                    .iter()
-                    .any(|known| Arc::ptr_eq(&known.binary, &binary))
-            {
-                mappings.push(Mapping {
+            let Some((address, binary)) = opened.and_then(|binary| Some((binary.code_address(region.file_offset)?, binary))) else {
+                continue;
+            };
+            let known = mappings.iter().position(|known| Arc::ptr_eq(&known.binary, &binary));
+            let mapping = match known {
+                Some(index) => &mut mappings[index],
+                None => mappings.push_mut(Mapping {
                     binary,
                     load_bias: region.addresses.start.wrapping_sub(address),
-                });
-            }
+                    file_offsets: Vec::new(),
+                    has_copy: false,
+                }),
+            };
+            mapping.has_copy |= region.is_covered;
+            mapping.file_offsets.extend((!region.is_covered).then(|| region.file_offset..region.end_offset()));
         }
         if mappings.is_empty()
             && let Some(refusal) = access::foreign_program(&directory)
@@ -103,6 +120,13 @@ impl BinaryCache {
         Ok(mappings)
     }
 
+    /// The binary of a region that may have been unmapped since.
+    pub fn of_region(&mut self, process: &Process, region: Region) -> Option<Arc<Binary>> {
+        // Its addresses may be another file's by now, so it is found by its name.
+        let region = Region { addresses: 0..0, ..region };
+        self.binary(&process.directory(), &region).ok()?
+    }
+
     fn warn_once(&mut self, warning: String) {
         if self.warnings.insert(warning.clone()) {
             terminal::warn(warning);
@@ -113,7 +137,7 @@ impl BinaryCache {
         let root = directory.join("root");
         let (path, metadata) = match region.locate(directory, &root) {
             Ok((path, metadata)) if metadata.is_file() => (path, metadata),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !region.addresses.is_empty() => {
                 self.warn_once(format!(
                     "{} is left out: a file that was deleted or replaced needs root or CAP_CHECKPOINT_RESTORE",
                     region.path.display()
@@ -148,6 +172,10 @@ impl BinaryCache {
 }
 
 impl Region {
+    fn end_offset(&self) -> u64 {
+        (self.file_offset).wrapping_add(self.addresses.end - self.addresses.start)
+    }
+
     /// A path to the very file that is mapped, even if it was deleted, replaced, or lies in another
     /// mount namespace. Without privilege there is only its name, which must prove itself.
     fn locate(&self, directory: &Path, root: &Path) -> io::Result<(PathBuf, std::fs::Metadata)> {
@@ -162,32 +190,42 @@ impl Region {
             Some((path, metadata))
         };
         match direct.metadata() {
+            _ if self.is_covered => by_name().ok_or(io::ErrorKind::NotFound.into()),
             Ok(metadata) => Ok((direct, metadata)),
             Err(error) => by_name().ok_or(error),
         }
     }
 }
 
-/// Paths need not be UTF-8, which rules out the procfs crate here.
+/// The executable regions that have a file. Where other code follows a file's region directly, that
+/// file's next part is listed too, as covered. Paths need not be UTF-8, which rules out the procfs
+/// crate here.
 pub fn code_regions(directory: &Path) -> io::Result<Vec<Region>> {
     let parse = |line: &[u8]| {
         let mut columns = line.splitn(6, |byte| *byte == b' ');
         let mut next = || str::from_utf8(columns.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (start, end) = next()?.split_once('-')?;
-        next().filter(|permissions| permissions.contains('x'))?;
+        let ((start, end), is_code) = (next()?.split_once('-')?, next()?.contains('x'));
         let (file_offset, _device, inode) = (hex(next()?)?, next()?, next()?.parse().ok()?);
-        let path = columns.next()?.trim_ascii_start();
-        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
-        (inode != 0).then_some(Region {
-            addresses: hex(start)?..hex(end)?,
-            file_offset,
-            inode,
-            path: path.into(),
-        })
+        let path = columns.next().unwrap_or_default().trim_ascii_start();
+        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
+        let addresses = hex(start)?..hex(end)?;
+        Some((Region { addresses, file_offset, inode, path, is_covered: false }, is_code))
     };
-    Ok(std::fs::read(directory.join("maps"))?
-        .split(|byte| *byte == b'\n')
-        .filter_map(parse)
-        .collect())
+    let (maps, mut code) = (std::fs::read(directory.join("maps"))?, Vec::new());
+    let mut before = Region::default();
+    for (region, is_code) in maps.split(|byte| *byte == b'\n').filter_map(parse) {
+        let is_next = before.addresses.end == region.addresses.start;
+        if is_code && is_next && before.inode != region.inode && before.inode != 0 {
+            code.push(Region {
+                addresses: region.addresses.clone(),
+                file_offset: before.end_offset(),
+                is_covered: true,
+                ..before
+            });
+        }
+        code.extend((is_code && region.inode != 0).then(|| region.clone()));
+        before = region;
+    }
+    Ok(code)
 }

@@ -3,6 +3,7 @@
 //! A pid may pass to a stranger and a file may be replaced, so both are held by descriptors.
 
 mod access;
+mod breakpoints;
 mod follow;
 mod handle;
 mod invoker;
@@ -10,9 +11,10 @@ mod launch;
 mod mappings;
 mod memory;
 
+pub use self::breakpoints::{Breakpoint, may_copy_itself};
 pub use self::follow::{Change, Follower, Watch};
 pub use self::handle::Process;
 pub use self::invoker::Invoker;
 pub use self::launch::Gate;
-pub use self::mappings::{BinaryCache, Mapping, print_warnings};
+pub use self::mappings::{BinaryCache, Mapping, Region, print_warnings};
 pub use self::memory::AddressSpace;

@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use trace_format::definition::Probes;
-use tracer_abi::{Cookie, MAX_SITES};
+use tracer_abi::Cookie;
 use tracer_plan::plan::{Need, Site};
 
 use super::recorder::Recorder;
-use crate::drain::Message;
+use super::site_ids::SiteIds;
+use crate::drain::{Message, slot_of};
 use crate::engine::bpf::{Link, Program};
 use crate::process::Process;
 use crate::sys::bpf::{Method, Uprobe};
@@ -20,8 +21,7 @@ use crate::sys::bpf::{Method, Uprobe};
 pub struct Attacher {
     pub program: Program,
     pub method: Method,
-    /// Site 0 is the self-test's.
-    pub last_site: u32,
+    pub ids: SiteIds,
     /// Whether optional probes get links of their own, and so can be removed.
     pub may_switch_off: bool,
 }
@@ -65,10 +65,7 @@ impl Attacher {
         sites: &[Arc<Site>],
         recorder: &Recorder,
     ) -> anyhow::Result<Attachment> {
-        ensure!(
-            self.last_site as usize + sites.len() < MAX_SITES,
-            "one recording has at most {MAX_SITES} probes over all its processes: narrow the globs, or use --no-follow"
-        );
+        let first_id = self.ids.take(pid, sites.len())?;
         // A multi link looks for the address space through the main thread, so it must be alive.
         let method = if tid == pid {
             self.method
@@ -77,10 +74,10 @@ impl Attacher {
         };
         recorder.send(Message::Sites {
             pid,
+            first_id,
             sites: sites.to_vec(),
         });
-        let mut ids = self.last_site + 1..;
-        self.last_site += sites.len() as u32;
+        let mut ids = first_id..;
 
         let mut attachment = Attachment {
             anchor: (method == Method::Perf).then_some(tid),
@@ -103,7 +100,7 @@ impl Attacher {
                 uprobes.push(Uprobe {
                     file_offset: described[index].file_offset,
                     semaphore_offset: semaphore.unwrap_or(0),
-                    cookie: Cookie { site: id, recipe },
+                    cookie: Cookie { site: slot_of(id), recipe },
                 });
             }
             for (need, (indices, uprobes)) in groups {

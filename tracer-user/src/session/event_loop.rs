@@ -19,15 +19,17 @@ use tokio::time::sleep;
 
 use super::attacher::Attacher;
 use super::recorder::{Destination, Recorder};
+use super::site_ids::SiteIds;
 use super::status::StatusLine;
 use super::supervisor::{Supervisor, Wake};
 use super::survey::Survey;
-use super::tracees::Tracees;
+use super::tracees::{Tracee, Tracees};
 use crate::drain::{Governor, Notice};
 use crate::engine::bpf::{self, Link};
-use crate::process::{Change, Process, Watch};
+use crate::process::{Change, Follower, Process, Watch};
 use crate::sink::Reason;
 use crate::sys::bpf::Method;
+use crate::sys::ptrace;
 use crate::{sys, terminal};
 
 /// How often the processes are checked, and the least time between checks for each of them.
@@ -36,6 +38,8 @@ const TICK_FOR_EACH_PROCESS: Duration = Duration::from_millis(5);
 
 /// How long a wrapper may take to start the real program before the user is told of the doubt.
 const GRACE: Duration = Duration::from_secs(2);
+/// A program that moves its code does so as it starts.
+const START_UP: Duration = Duration::from_secs(60);
 /// How long the probes stay for the sake of a slow disk.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// This many perf events take seconds to close.
@@ -91,7 +95,7 @@ impl Session {
         let attacher = Attacher {
             program,
             method: test.method,
-            last_site: 0,
+            ids: SiteIds::default(),
             may_switch_off: settings.max_overhead.is_some(),
         };
         let is_launched = matches!(settings.mode, Mode::Run { .. });
@@ -114,12 +118,21 @@ impl Session {
         view: impl Future<Output = anyhow::Result<&'static str>>,
     ) -> anyhow::Result<()> {
         let reason = self.run(supervisor, view).await;
+        // No copy of a breakpoint may stay behind when the tracer has gone.
+        for pid in Vec::from_iter(self.tracees.all.keys().copied()) {
+            if self.tracees.all[&pid].image.may_copy_itself() {
+                drop(self.tracees.probe(pid, false));
+            }
+        }
         supervisor.follower.is_letting_go = true;
         let stopped = self
             .stop(reason.as_deref().unwrap_or("error"), supervisor)
             .await;
-        reason?;
-        stopped?;
+        let (reason, ()) = (reason?, stopped?);
+        if reason == "signal" && !self.tracees.survey.has_searched() {
+            terminal::say("interrupted before the program began, so nothing was recorded");
+            return Ok(());
+        }
         (self.tracees.survey.unmet()).map_or(Ok(()), |unmet| Err(unmet.into()))
     }
 
@@ -146,6 +159,7 @@ impl Session {
         tick_in(TICK)?;
         let (mut view, mut deadline) = (pin!(view), pin!(sleep(Duration::MAX)));
         while supervisor.status.is_none() && !self.tracees.all.is_empty() {
+            self.guard(&mut supervisor.follower);
             if self.tracees.recorder.has_started() {
                 if let Some(duration) = self.settings.duration.take() {
                     deadline.set(sleep(duration));
@@ -156,7 +170,7 @@ impl Session {
             select! {
                 wake = supervisor.next() => match wake? {
                     Wake::Interrupt => return Ok("signal"),
-                    Wake::Window => self.tracees.trigger(Reason::Signal, "a signal asked for them".into()),
+                    Wake::Window => self.write_window(),
                     Wake::Held(tid, status) => {
                         let command = supervisor.command;
                         supervisor.service(tid, status, |change| self.react(command, change))?;
@@ -200,6 +214,33 @@ impl Session {
         self.start()
     }
 
+    /// Has the follower undo any new breakpoint that a program may copy. That takes ptrace, which is
+    /// therefore begun or kept up for the first minute of a program that seems able to.
+    fn guard(&mut self, follower: &mut Follower) {
+        let new = std::mem::take(&mut self.tracees.new_breakpoints);
+        for of_process in new.chunk_by(|(a, _), (b, _)| a == b) {
+            let pid = of_process[0].0;
+            let breakpoints = of_process.iter().map(|(_, breakpoint)| breakpoint.clone());
+            follower.breakpoints.entry(pid).or_default().extend(breakpoints);
+            if let Some(Tracee { process, image, .. }) = self.tracees.all.get(&pid)
+                && image.may_copy_itself()
+                && let Some(left) = process.age().and_then(|age| START_UP.checked_sub(age))
+            {
+                follower.guards_until = follower.guards_until.max(Some(Instant::now() + left));
+                // This fails for a thread that is followed already, or has ended.
+                process.threads().for_each(|tid| drop(ptrace::seize_thread(tid)));
+            }
+        }
+    }
+
+    fn write_window(&self) {
+        match self.tracees.recorder.destination {
+            Destination::Flight(..) => self.tracees.trigger(Reason::Signal, "a signal asked for them".into()),
+            Destination::File(_) => terminal::say("that signal is for --flight-recorder; the recording goes on"),
+            Destination::Screen(_) => {}
+        }
+    }
+
     /// Makes the file and tells the user, unless that has been done.
     fn start(&mut self) -> anyhow::Result<()> {
         let Tracees {
@@ -211,7 +252,7 @@ impl Session {
         if recorder.has_started() {
             return Ok(());
         }
-        recorder.start()?;
+        recorder.start(all.values().flat_map(|tracee| &tracee.image.first_probes))?;
         self.status = StatusLine::new().filter(|_| !self.settings.is_quiet);
         let images = || all.values().map(|tracee| &tracee.image);
         let profiles =
@@ -243,15 +284,23 @@ impl Session {
             Change::Replaced { pid } => tracees.restart(pid, true)?,
             Change::Forked { pid } => {
                 tracees.restart(pid, true)?;
-                tracees.probe(pid, true)?;
+                return self.loaded(pid, true, false);
             }
+            Change::Copied { pid } => tracees.probe(pid, true)?,
             Change::Loaded { pid, is_fresh } => {
                 return self.loaded(pid, is_fresh, command == Some(pid));
             }
             Change::ThreadLeaving { tid } => tracees.move_anchor(tid, None)?,
-            Change::Exiting { pid } => tracees.take_last_look(pid),
+            Change::Exiting { pid } => {
+                tracees.take_last_look(pid);
+                // A library that it used only just now must not go unmentioned.
+                while let Ok(notice) = self.tracees.recorder.notices.try_recv() {
+                    self.heed(notice);
+                }
+                self.tracees.check(pid, true)?;
+            }
             Change::Exited { pid, status } => {
-                tracees.exited(pid, Some(status), command == Some(pid));
+                tracees.exited(pid, Some(status), command.is_none_or(|own| own == pid));
             }
         }
         Ok(Watch::Enough)
@@ -269,10 +318,11 @@ impl Session {
         if is_command && is_fresh && !is_satisfied && !survey.may_run_more() {
             return Ok(Watch::Kill);
         }
+        let is_enough = is_probed && is_satisfied && !survey.counts_in_libraries();
         if is_probed {
             self.start()?;
         }
-        Ok(if is_probed && is_satisfied {
+        Ok(if is_enough {
             Watch::Enough
         } else {
             Watch::ForLibraries
@@ -314,6 +364,11 @@ impl Session {
             Notice::Warning(warning) if is_on_screen => self.held_warnings.push(warning),
             Notice::Warning(warning) => terminal::warn(warning),
             Notice::SwitchedOff { pid, switches } => self.tracees.switch_off(pid, switches),
+            Notice::Mapped { pid, time_ns, region } => {
+                if let Some(tracee) = self.tracees.all.get_mut(&pid) {
+                    tracee.image.note_mapped(region, time_ns);
+                }
+            }
         }
     }
 
@@ -336,7 +391,7 @@ impl Session {
             }
             recorder.progress.counts().announce(output.path());
         }
-        if attacher.method == Method::Perf && attacher.last_site >= SLOW_REMOVAL {
+        if attacher.method == Method::Perf && attacher.ids.count() >= SLOW_REMOVAL {
             terminal::say("removing this many probes takes the kernel a while");
         }
         self.remove_probes();

@@ -6,7 +6,9 @@
 
 mod attacher;
 mod event_loop;
+mod image;
 mod recorder;
+mod site_ids;
 mod status;
 mod supervisor;
 mod survey;

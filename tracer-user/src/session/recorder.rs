@@ -10,13 +10,13 @@ use std::{fmt, io};
 use anyhow::{Context, anyhow};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use trace_format::Definition;
-use trace_format::definition::Run;
+use trace_format::definition::{Probes, Run};
 use tracer_plan::plan::Planner;
 
 use crate::drain::{Drain, Governor, Message, Notice, Progress};
 use crate::engine::Bpf;
 use crate::sink::live::{Feed, LiveSink};
-use crate::sink::{FlightPlan, FlightRecorder, OutputPath, Sink, TraceFile};
+use crate::sink::{FlightPlan, FlightRecorder, OutputPath, Sink, TraceFile, check_room};
 use crate::sys;
 
 pub enum Destination {
@@ -74,11 +74,14 @@ impl Recorder {
         self.thread.is_some()
     }
 
-    /// Makes the file and starts draining, unless that has been tried.
-    pub fn start(&mut self) -> anyhow::Result<()> {
+    /// Makes the file and starts draining, unless that has been tried. `probes` are those so far.
+    pub fn start<'a>(&mut self, probes: impl Iterator<Item = &'a Probes>) -> anyhow::Result<()> {
         let Some(parts) = self.unstarted.take() else {
             return Ok(());
         };
+        if let Destination::File(output) | Destination::Flight(output, _) = &self.destination {
+            check_room(output, probes)?;
+        }
         let run = describe_run()?;
         let (progress, thread) = match &self.destination {
             Destination::File(output) => parts.spawn(
@@ -102,6 +105,12 @@ impl Recorder {
     /// If the thread has failed, [`Self::outcome`] will say why.
     pub fn send_at(&self, time_ns: u64, message: Message) {
         drop(self.messages.send((time_ns, message)));
+    }
+
+    /// The process may have lost any number of events, from `since_ns` until now.
+    pub fn lose(&self, pid: u32, since_ns: u64) {
+        let (until_ns, site, count) = (sys::now_ns(), None, None);
+        self.send_at(since_ns, Message::Loss { pid, until_ns, site, count });
     }
 
     /// Has all that has happened until now written, and the file closed.

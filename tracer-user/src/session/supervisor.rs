@@ -50,11 +50,11 @@ pub enum Wake {
 
 impl Supervisor {
     /// Must come before any thread is started, so that they all inherit the signal mask.
-    pub fn new(command: Option<u32>, has_flight_recorder: bool) -> io::Result<Self> {
+    pub fn new(command: Option<u32>) -> io::Result<Self> {
         // Blocked, SIGXFSZ leaves an ordinary write error.
         let mut mask = SigSet::from_iter([Signal::SIGXFSZ, Signal::SIGCHLD]);
         mask.extend(STOPPING);
-        mask.extend(FOR_WINDOW.into_iter().filter(|_| has_flight_recorder));
+        mask.extend(FOR_WINDOW);
         // A blocked signal is delivered even if it is ignored, which would undo `nohup`.
         let status = procfs::process::Process::myself().and_then(|myself| myself.status());
         if status.is_ok_and(|status| status.sigign >> (libc::SIGHUP - 1) & 1 == 1) {
@@ -93,7 +93,7 @@ impl Supervisor {
                     return Ok(Wake::Interrupt);
                 }
             }
-            if let Some((tid, status)) = self.command.and_then(|_| ptrace::poll()) {
+            if let Some((tid, status)) = ptrace::poll() {
                 return Ok(Wake::Held(tid, status));
             }
             self.readiness.readable().await?.clear_ready();

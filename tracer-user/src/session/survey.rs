@@ -11,9 +11,9 @@ use tracer_plan::Binary;
 use tracer_plan::plan::{
     Action, Diagnostic, Diagnostics, Plan, Planner, ProbeId, Site, explain_miss,
 };
-use tracer_plan::profile::Profile;
+use tracer_plan::profile::{EventKind, Profile};
 
-use crate::process::{BinaryCache, Mapping, Process, print_warnings};
+use crate::process::{BinaryCache, Mapping, Process, Region, print_warnings};
 
 /// A program that imports none of these will never run code that it has not mapped yet.
 const LOADS_CODE: [&str; 2] = ["dlopen", "dlmopen"];
@@ -52,6 +52,8 @@ pub struct Survey {
 pub struct ImagePlan {
     pub mappings: Vec<Mapping>,
     pub diagnostics: Diagnostics,
+    /// These were mapped since the last plan, and may be gone again.
+    pub heard_of: Vec<Region>,
     planned: Vec<Arc<Binary>>,
 }
 
@@ -72,9 +74,10 @@ impl Survey {
     pub fn plan(&mut self, process: &Process, image: &mut ImagePlan) -> anyhow::Result<Plan> {
         image.mappings = self.cache.mappings(process)?;
         let known = image.planned.len();
-        for Mapping { binary, .. } in &image.mappings {
+        let heard_of = (image.heard_of.drain(..)).filter_map(|region| self.cache.of_region(process, region));
+        for binary in (image.mappings.iter().map(|mapping| mapping.binary.clone())).chain(heard_of) {
             for list in [&mut image.planned, &mut self.binaries] {
-                if !list.iter().any(|other| Arc::ptr_eq(other, binary)) {
+                if !list.iter().any(|other| Arc::ptr_eq(other, &binary)) {
                     list.push(binary.clone());
                 }
             }
@@ -140,6 +143,18 @@ impl Survey {
             message,
             may_come_later: may_come_later && self.imports(&LOADS_CODE),
         })
+    }
+
+    /// Whether a process that has its probes is still worth holding at each library. That slows its
+    /// system calls, so it is done only for probes that were named, and that time nothing.
+    pub fn counts_in_libraries(&self) -> bool {
+        let mut probes = self.planner.profiles.iter().flat_map(|profile| &profile.probes);
+        probes.all(|probe| probe.event == EventKind::Instant) && self.imports(&LOADS_CODE)
+    }
+
+    /// Whether any program has been looked at.
+    pub fn has_searched(&self) -> bool {
+        !self.binaries.is_empty()
     }
 
     /// Whether what has been seen could go on to load libraries or to start other programs.

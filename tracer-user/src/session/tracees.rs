@@ -1,10 +1,9 @@
 //! Keeps each process probed, as it loads libraries, loses threads and execs.
 //!
 //! A launched command is held at each of those moments. Any other process is checked at intervals:
-//! the size of its code shows a new library, and its memory file shows an exec.
+//! the drain's notices or the size of its code show a new library, and its memory file shows an exec.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -12,20 +11,24 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::Duration;
 
 use trace_format::Definition;
-use trace_format::definition::{self, Exit};
-use tracer_plan::plan::{Need, Site, Switch, Switches};
+use trace_format::definition::{self, Affinity, Exit};
+use tracer_plan::plan::{Switch, Switches};
 
-use super::attacher::{Attacher, Attachment};
+use super::attacher::Attacher;
+use super::image::ProbedImage;
 use super::recorder::Recorder;
-use super::survey::{ImagePlan, Survey};
+use super::survey::Survey;
 use crate::drain::{LiveProbes, Message};
-use crate::engine::bpf::{Link, Removal};
-use crate::process::{AddressSpace, Process};
+use crate::engine::bpf::Removal;
+use crate::process::{AddressSpace, Breakpoint, Process};
 use crate::sink::{Reason, Trigger};
 use crate::{sys, terminal};
 
 /// How long an exiting process may be held while its tables are read.
 const LAST_LOOK: Duration = Duration::from_millis(200);
+
+const COPIED: &str = "the program runs a copy of this code, as it would to get huge pages, and no \
+                      probe fires there; turn that off in the program to trace it";
 
 pub struct Tracees {
     pub all: BTreeMap<u32, Tracee>,
@@ -33,6 +36,8 @@ pub struct Tracees {
     pub attacher: Attacher,
     pub recorder: Recorder,
     pub removal: Removal,
+    /// The follower has yet to learn of these, each with its process.
+    pub new_breakpoints: Vec<(u32, Breakpoint)>,
     is_launched: bool,
     /// Each is said once, however many processes it is true of.
     warnings: BTreeSet<String>,
@@ -49,55 +54,6 @@ pub struct Tracee {
     is_recorded: bool,
 }
 
-#[derive(Default)]
-pub struct ProbedImage {
-    pub plan: ImagePlan,
-    pub sites: Vec<Arc<Site>>,
-    links: Vec<(Need, Link)>,
-    memory: Option<File>,
-    /// What [`Process::code_size`] was when the mappings were last read.
-    code_size: Option<String>,
-    /// The thread on whose life perf events depend, and when it was last seen alive.
-    anchor: Option<(u32, u64)>,
-}
-
-impl ProbedImage {
-    fn of(process: &Process) -> Self {
-        Self {
-            memory: process.open_memory(),
-            ..Self::default()
-        }
-    }
-
-    pub fn take_links(&mut self) -> Vec<Link> {
-        self.links.drain(..).map(|(_, link)| link).collect()
-    }
-
-    /// Takes over the probes of `sites`, and returns what makes their hits count.
-    fn adopt(
-        &mut self,
-        pid: u32,
-        sites: &[Arc<Site>],
-        mut attachment: Attachment,
-        from_start: bool,
-    ) -> LiveProbes {
-        let replaces = self.sites.is_empty();
-        let described = attachment.probes.iter().flat_map(|probes| &probes.sites);
-        let accepted =
-            (sites.iter().zip(described)).filter(|(_, described)| described.refused.is_none());
-        self.sites.extend(accepted.map(|(site, _)| site.clone()));
-        self.links.extend(attachment.links);
-        self.anchor = (self.anchor).or(attachment.anchor.map(|tid| (tid, sys::now_ns())));
-        (attachment.probes.iter_mut()).for_each(|probes| probes.from_start = from_start);
-        LiveProbes {
-            pid,
-            probes: attachment.probes,
-            replaces,
-            ..LiveProbes::default()
-        }
-    }
-}
-
 impl Tracees {
     pub fn new(survey: Survey, attacher: Attacher, recorder: Recorder, is_launched: bool) -> Self {
         Self {
@@ -106,6 +62,7 @@ impl Tracees {
             attacher,
             recorder,
             removal: Removal::default(),
+            new_breakpoints: Vec::new(),
             is_launched,
             warnings: BTreeSet::new(),
             last_look: None,
@@ -158,6 +115,7 @@ impl Tracees {
             return Ok(());
         };
         image.code_size = process.code_size(tid);
+        let (read_ns, stale_ns) = (std::mem::replace(&mut image.read_ns, sys::now_ns()), image.stale_ns.take());
         let plan = self.survey.plan(process, &mut image.plan)?;
         if plan.sites.is_empty() && image.sites.is_empty() {
             return Ok(());
@@ -167,11 +125,25 @@ impl Tracees {
             .sites
             .into_iter()
             .filter(|site| !site.need.is_over(off));
-        let sites = Vec::from_iter(needed.map(Arc::new));
-        let Some(attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)? else {
+        let mut sites = Vec::from_iter(needed.map(Arc::new));
+        // A library that has come and gone is probed for its next time, and copied code goes through
+        // the motions again to be refused. Either has had events that nobody counted.
+        let (is_first, copied) = (image.sites.is_empty(), image.take_copied());
+        let has_missed = !copied.is_empty() || sites.iter().any(|site| image.mapping(site).is_none());
+        sites.extend(copied);
+        let Some(mut attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)? else {
             return Ok(());
         };
         *is_recorded = true;
+        let described = attachment.probes.iter_mut().flat_map(|probes| &mut probes.sites);
+        for (site, described) in sites.iter().zip(described) {
+            let breakpoint = image.breakpoint(site);
+            if image.is_copied(site) {
+                breakpoint.iter().for_each(|copy| _ = copy.remove(tid));
+                described.refused = Some(format!("{}: {COPIED}", site.binary.file_name()));
+            }
+            (self.new_breakpoints).extend(breakpoint.map(|breakpoint| (pid, breakpoint)));
+        }
         let live = image.adopt(pid, &sites, attachment, is_fresh);
 
         let mut warnings = Vec::new();
@@ -196,6 +168,13 @@ impl Tracees {
             ..live
         };
         self.recorder.send(Message::Live(Box::new(live)));
+        if is_first {
+            let cpus = process.cpus();
+            (self.recorder).send(Message::Define(Definition::Affinity(Affinity { pid, cpus })));
+        }
+        if has_missed {
+            self.recorder.lose(pid, stale_ns.unwrap_or(read_ns));
+        }
         self.name(pid);
         Ok(())
     }
@@ -242,13 +221,14 @@ impl Tracees {
         let now_ns = sys::now_ns();
         let own_size = process.code_size(image.anchor.map_or(pid, |(tid, _)| tid));
         let size = (own_size.clone()).or_else(|| process.code_size(process.live_thread(None)?));
+        let is_stale = image.stale_ns.is_some();
         let has_grown = size.is_some() && size != image.code_size;
         match &mut image.anchor {
             Some((_, seen_ns)) if own_size.is_some() => *seen_ns = now_ns,
             &mut Some((tid, seen_ns)) => self.move_anchor(tid, Some(seen_ns))?,
             None => {}
         }
-        if has_grown {
+        if has_grown || is_stale {
             self.probe(pid, false)
         } else {
             Ok(())
@@ -276,16 +256,7 @@ impl Tracees {
             let live = image.adopt(pid, &sites, attachment, true);
             self.recorder.send(Message::Live(Box::new(live)));
             if let Some(since_ns) = seen_ns {
-                let (until_ns, site, count) = (sys::now_ns(), None, None);
-                (self.recorder).send_at(
-                    since_ns,
-                    Message::Loss {
-                        pid,
-                        until_ns,
-                        site,
-                        count,
-                    },
-                );
+                self.recorder.lose(pid, since_ns);
             }
             self.removal.add(old_links);
         }
@@ -337,6 +308,7 @@ impl Tracees {
             self.trigger(Reason::Exit, format!("process {pid} ended"));
         }
         self.removal.add(tracee.image.take_links());
+        self.attacher.ids.release(pid);
     }
 
     /// Has a flight recorder write what it holds.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use trace_format::definition::End;
+use trace_format::definition::{End, Probes};
 use trace_format::{Definition, Event, Writer};
 
 use super::consumer::QueuedFile;
@@ -15,6 +15,23 @@ pub const CLOSING_BYTES: u64 = 8 << 10;
 
 /// With less room than this, chunks would be mostly header.
 const LEAST_ROOM: u64 = 4 << 10;
+
+/// Refuses a size limit that the list of `probes` would leave no room in.
+pub fn check_room<'a>(output: &OutputPath, probes: impl Iterator<Item = &'a Probes>) -> anyhow::Result<()> {
+    let Some(max_size) = output.max_size else {
+        return Ok(());
+    };
+    let mut trial = Writer::new(io::sink())?;
+    probes.for_each(|probes| trial.define(Definition::Probes(probes.clone())));
+    trial.flush(0)?;
+    let least = trial.bytes_if_finished() + CLOSING_BYTES + LEAST_ROOM;
+    anyhow::ensure!(
+        least <= max_size,
+        "--max-size has no room for the list of probes: give at least {}K, or probe less",
+        least.div_ceil(1024)
+    );
+    Ok(())
+}
 
 pub struct TraceFile {
     writer: Writer<QueuedFile>,

@@ -10,7 +10,7 @@ mod interface;
 pub mod live;
 mod output;
 
-pub use self::file::TraceFile;
+pub use self::file::{TraceFile, check_room};
 pub use self::flight::{FlightPlan, FlightRecorder};
 pub use self::interface::{Counts, Reason, Sink, Trigger};
 pub use self::output::OutputPath;

@@ -1,7 +1,7 @@
-//! The few ptrace requests that `run` needs.
+//! The few ptrace requests that the tracer needs.
 //!
 //! A seized thread is let go by the kernel when the tracer ends, however it ends. Nothing here
-//! writes to a tracee. Signals stay raw numbers, because a tracee may get real-time ones.
+//! writes to a tracee's memory. Signals stay raw numbers, because a tracee may get real-time ones.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -49,6 +49,30 @@ pub fn seize(pid: u32) -> io::Result<()> {
         | libc::PTRACE_O_TRACEVFORK
         | libc::PTRACE_O_TRACECLONE;
     request(libc::PTRACE_SEIZE, pid, options)
+}
+
+/// Follows one running thread and those that it starts, for their signals alone. It is not stopped.
+pub fn seize_thread(tid: u32) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, libc::PTRACE_O_TRACECLONE)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn undo_breakpoint(_: u32, _: impl FnOnce(u64) -> bool) -> bool {
+    false
+}
+
+/// If a breakpoint raised the thread's SIGTRAP, and `remove` takes it from that address, has the
+/// thread run the instruction again. Returns whether it did.
+#[cfg(target_arch = "x86_64")]
+pub fn undo_breakpoint(tid: u32, remove: impl FnOnce(u64) -> bool) -> bool {
+    use nix::sys::ptrace::{getregs, getsiginfo, setregs};
+
+    let tid = nix::unistd::Pid::from_raw(tid.cast_signed());
+    let (Ok(signal), Ok(mut registers)) = (getsiginfo(tid), getregs(tid)) else {
+        return false;
+    };
+    registers.rip = registers.rip.wrapping_sub(1);
+    signal.si_code == libc::SI_KERNEL && remove(registers.rip) && setregs(tid, registers).is_ok()
 }
 
 /// Fails only if the thread was killed meanwhile, which [`poll`] will report.

@@ -10,6 +10,9 @@ use crate::elf::ElfFile;
 use crate::expr::{Condition, Expr};
 use crate::refusal::{Result, refuse};
 
+/// What the kernel writes over the first byte of a probed instruction.
+pub const BREAKPOINT: u8 = 0xcc;
+
 const NEVER_RETURN: [&str; 4] = ["__assert_fail", "__stack_chk_fail", "abort", "exit"];
 
 /// How the kernel gets past a probed instruction.

@@ -48,7 +48,7 @@ impl Top {
         );
         privilege::check()?;
         let analysis = block_on(async {
-            let mut supervisor = Supervisor::new(None, false)?;
+            let mut supervisor = Supervisor::new(None)?;
             let (feed, analysis) = live::channel(MAX_BACKLOG);
             let (sender, snapshots) = mpsc::channel(1);
             // A screen that is slow skips a snapshot.

@@ -1,15 +1,18 @@
-//! Learns when threads begin and end, and when a process execs, without stopping it.
+//! Learns when threads begin and end, and when a process execs or maps code, without stopping it.
 //!
 //! A perf event that counts nothing still gets these *sideband* records. There is one such event
 //! for each CPU, which sees every process of the host, and it stamps them with the probes' clock.
 
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 
 use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
 use crate::engine::interface::Lifecycle;
+use crate::process::Region;
 
 /// This holds the records of over a thousand threads, on one CPU between two rounds.
 const BUFFER_BYTES: usize = 128 << 10;
@@ -25,6 +28,7 @@ impl Sideband {
         let mut builder = Builder::new(Software::DUMMY);
         builder.any_pid().enabled(true);
         builder.task(true).comm(true).comm_exec(true);
+        builder.mmap(true).mmap2(true);
         builder.sample(SampleFlag::TIME).sample_id_all(true);
         builder.clockid(Clock::MONOTONIC);
         let cpus = aya::util::online_cpus().map_err(|(_, error)| error)?;
@@ -50,6 +54,16 @@ fn decode(record: &perf_event::Record<'_>) -> Option<(u64, u32, Lifecycle)> {
         }
         Record::Exit(old) => (old.pid, Lifecycle::ThreadEnd { tid: old.tid }),
         Record::Comm(name) if record.misc() & IS_EXEC != 0 => (name.pid, Lifecycle::Exec),
+        Record::Mmap2(map) => {
+            let region = Region {
+                addresses: map.addr..map.addr.saturating_add(map.len),
+                file_offset: map.pgoff,
+                inode: map.ino().unwrap_or(0),
+                path: OsStr::from_bytes(&map.filename).into(),
+                is_covered: false,
+            };
+            (map.pid, Lifecycle::Mapped(Box::new(region)))
+        }
         _ => return None,
     };
     // The time is all that was asked to follow each record.

@@ -22,6 +22,9 @@ use crate::terminal;
 /// Bounds the window's memory where `--max-size` does not.
 const USUAL_MAX_BYTES: u64 = 256 << 20;
 
+/// A window holds whole slices, so one ends early rather than take more than a part of the room.
+const LEAST_SLICES: u64 = 8;
+
 #[derive(Clone)]
 pub struct FlightPlan {
     pub keep: Duration,
@@ -36,6 +39,8 @@ pub struct FlightRecorder {
     packer: Packer,
     window: Window,
     current: Slice,
+    /// The size of its chunks so far.
+    slice_bytes: u64,
     /// Only the latest is kept, or they would pile up.
     clock: Option<Clock>,
     counts: Counts,
@@ -70,6 +75,7 @@ impl FlightRecorder {
                 start_ns,
                 ..Slice::default()
             },
+            slice_bytes: 0,
             clock: None,
             counts: Counts::default(),
             stopwatch: (!plan.limits.is_empty()).then(|| Stopwatch::new(&plan.limits, keep_ns)),
@@ -95,7 +101,7 @@ impl FlightRecorder {
     fn end_slice(&mut self, now_ns: u64) -> io::Result<()> {
         self.error.take().map_or(Ok(()), Err)?;
         let mut slice = std::mem::take(&mut self.current);
-        self.current.start_ns = now_ns;
+        (self.current.start_ns, self.slice_bytes) = (now_ns, 0);
         slice.chunks.extend(self.packer.take(now_ns)?);
         slice.counts.bytes = slice.chunks.iter().map(Packed::bytes).sum();
         self.counts.events += slice.counts.events;
@@ -126,6 +132,11 @@ impl Output for FlightRecorder {
     }
 
     fn event(&mut self, event: &Event<'_>) {
+        if self.slice_bytes + self.packer.most_bytes() > self.max_bytes / LEAST_SLICES
+            && let Err(error) = self.end_slice(event.time_ns)
+        {
+            self.error = Some(error);
+        }
         let (history, pid) = (&mut self.current.history, event.source.pid);
         match event.kind {
             Kind::Loss { until_ns, .. } if until_ns > event.time_ns => {
@@ -138,7 +149,10 @@ impl Output for FlightRecorder {
         self.current.counts.add(event);
         if self.packer.push(event) {
             match self.packer.take(event.time_ns) {
-                Ok(chunk) => self.current.chunks.extend(chunk),
+                Ok(chunk) => {
+                    self.slice_bytes += chunk.as_ref().map_or(0, Packed::bytes);
+                    self.current.chunks.extend(chunk);
+                }
                 Err(error) => self.error = Some(error),
             }
         }

@@ -65,8 +65,12 @@ impl Window {
             let mut trial = Writer::new(io::sink())?;
             self.write_opening(&mut trial, end, cause)?;
             let room = max_size.saturating_sub(trial.bytes_if_finished() + CLOSING_BYTES);
+            let had_events = self.bytes > 0;
             while self.bytes > room {
                 self.drop_oldest();
+            }
+            if had_events && self.bytes == 0 {
+                return Err(io::Error::other("--max-size has no room for events beside the list of probes"));
             }
         }
         let mut writer = Writer::new(output.new_file())?;

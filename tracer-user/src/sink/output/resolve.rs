@@ -4,7 +4,7 @@
 //! therefore what is used, whatever is renamed meanwhile.
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
@@ -74,6 +74,7 @@ impl Resolved {
 
     /// Checks that a file can be made in `directory`.
     fn entry(directory: File, name: OsString) -> anyhow::Result<Self> {
+        claim(&by_descriptor(&directory).join(&name))?;
         if create_unnamed(&directory).is_err() {
             let trial = by_descriptor(&directory).join(format!(".tracer-{}", std::process::id()));
             create_named(&trial)?;
@@ -95,6 +96,8 @@ impl Resolved {
         let path = by_descriptor(directory).join(name);
         let fill = |mut file: File| {
             give_to_invoker(&file, shown);
+            // This tells other tracers that it is being written, where the file system has locks.
+            drop(file.try_lock());
             file.write_all(header).map(|()| file)
         };
         let unnamed = create_unnamed(directory).ok().map(fill).transpose()?;
@@ -135,8 +138,25 @@ fn create_named(path: &Path) -> io::Result<File> {
     private().create_new(true).open(path)
 }
 
+/// Locks the file that is at `path`, so that no other tracer moves it too. Fails if one is writing it.
+fn claim(path: &Path) -> io::Result<Option<File>> {
+    let file = private().custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok();
+    let is_there = |file: &File| file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|now| now.ino());
+    match &file {
+        Some(file) if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !is_there(file) => {
+            Err(io::Error::new(io::ErrorKind::ResourceBusy, "another tracer is writing it; a %p in the name gives each its own"))
+        }
+        _ => Ok(file),
+    }
+}
+
 fn keep_earlier(path: &Path, shown: &Path) -> io::Result<()> {
+    // Whatever appears after this look is another tracer's, and makes the link fail.
+    if path.symlink_metadata().is_err() {
+        return Ok(());
+    }
     let older = path.with_added_extension("old");
+    let _locks = (claim(path)?, claim(&older)?);
     let old = shown.with_file_name(older.file_name().unwrap_or_default());
     match fs::rename(path, older) {
         Ok(()) => terminal::say(format_args!("kept the earlier file as {}", old.display())),

@@ -1,0 +1,113 @@
+//! The probes of one process image.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use trace_format::definition::Probes;
+use tracer_plan::plan::{Need, Site};
+
+use super::attacher::Attachment;
+use super::survey::ImagePlan;
+use crate::drain::LiveProbes;
+use crate::engine::bpf::Link;
+use crate::process::{Breakpoint, Mapping, Process, Region, may_copy_itself};
+use crate::sys;
+
+#[derive(Default)]
+pub struct ProbedImage {
+    pub plan: ImagePlan,
+    pub sites: Vec<Arc<Site>>,
+    /// What the trace says of its first probes, which must fit in a file of limited size.
+    pub first_probes: Vec<Probes>,
+    pub links: Vec<(Need, Link)>,
+    pub memory: Option<File>,
+    /// What [`Process::code_size`] was when the mappings were last read.
+    pub code_size: Option<String>,
+    /// The thread on whose life perf events depend, and when it was last seen alive.
+    pub anchor: Option<(u32, u64)>,
+    /// When it was first seen, and when its mappings were last read.
+    begun_ns: u64,
+    pub read_ns: u64,
+    /// Since when its mappings may differ from those.
+    pub stale_ns: Option<u64>,
+}
+
+impl ProbedImage {
+    pub fn of(process: &Process) -> Self {
+        Self {
+            memory: process.open_memory(),
+            begun_ns: sys::now_ns(),
+            ..Self::default()
+        }
+    }
+
+    /// Notes that code was mapped. Only a program that may copy its own is suspect for code with no
+    /// file, since a just-in-time compiler makes such code all the time.
+    pub fn note_mapped(&mut self, region: Region, time_ns: u64) {
+        if time_ns > self.begun_ns && (region.inode != 0 || self.may_copy_itself()) {
+            self.stale_ns.get_or_insert(time_ns);
+            self.plan.heard_of.extend((region.inode != 0).then_some(region));
+        }
+    }
+
+    pub fn may_copy_itself(&self) -> bool {
+        let mut by_binary = self.sites.chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary));
+        by_binary.any(|sites| may_copy_itself(&sites[0].binary))
+    }
+
+    /// `None` if the site's binary is not mapped now.
+    pub fn mapping(&self, site: &Site) -> Option<&Mapping> {
+        (self.plan.mappings.iter()).find(|mapping| Arc::ptr_eq(&mapping.binary, &site.binary))
+    }
+
+    pub fn is_copied(&self, site: &Site) -> bool {
+        self.mapping(site).is_some_and(|mapping| mapping.is_copied(site.address))
+    }
+
+    pub fn breakpoint(&self, site: &Site) -> Option<Breakpoint> {
+        Some(Breakpoint {
+            binary: site.binary.clone(),
+            stated: site.address,
+            address: site.address.wrapping_add(self.mapping(site)?.load_bias),
+        })
+    }
+
+    /// Gives up the sites whose code the program has copied.
+    pub fn take_copied(&mut self) -> Vec<Arc<Site>> {
+        let all = std::mem::take(&mut self.sites).into_iter();
+        let copied;
+        (copied, self.sites) = all.partition(|site| self.is_copied(site));
+        copied
+    }
+
+    pub fn take_links(&mut self) -> Vec<Link> {
+        self.links.drain(..).map(|(_, link)| link).collect()
+    }
+
+    /// Takes over the probes of `sites`, and returns what makes their hits count.
+    pub fn adopt(
+        &mut self,
+        pid: u32,
+        sites: &[Arc<Site>],
+        mut attachment: Attachment,
+        from_start: bool,
+    ) -> LiveProbes {
+        let replaces = self.sites.is_empty();
+        let described = attachment.probes.iter().flat_map(|probes| &probes.sites);
+        let accepted =
+            (sites.iter().zip(described)).filter(|(_, described)| described.refused.is_none());
+        self.sites.extend(accepted.map(|(site, _)| site.clone()));
+        self.links.extend(attachment.links);
+        self.anchor = (self.anchor).or(attachment.anchor.map(|tid| (tid, sys::now_ns())));
+        (attachment.probes.iter_mut()).for_each(|probes| probes.from_start = from_start);
+        if replaces {
+            self.first_probes.clone_from(&attachment.probes);
+        }
+        LiveProbes {
+            pid,
+            probes: attachment.probes,
+            replaces,
+            ..LiveProbes::default()
+        }
+    }
+}
