@@ -72,6 +72,9 @@ pub struct Trace {
     /// Whether a larger ring might have lost less.
     #[serde(skip)]
     pub has_overflow: bool,
+    /// How often a piece of data repeated a round trip, if the file tells.
+    #[serde(skip)]
+    pub round_trips: Option<u64>,
     pub damage_count: u64,
     pub damage: Vec<String>,
 }

@@ -193,6 +193,7 @@ fn trace(recording: &Recording) -> Trace {
         gap_count: recording.losses.gap_count,
         gaps: recording.losses.gaps.clone(),
         has_overflow: recording.losses.has_overflow,
+        round_trips: recording.round_trips,
         damage_count: recording.damage_count,
         damage: recording.damage.clone(),
     }

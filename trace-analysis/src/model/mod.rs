@@ -30,5 +30,5 @@ pub use recording::Recording;
 pub use scope::{Gaps, Scope, Thread};
 pub use slots::{Slots, grown_to};
 pub use sources::{Owner, SourceId};
-pub use time_base::{Alignment, FileClock, TimeBase, TimeUnit};
+pub use time_base::{Alignment, Barriers, FileClock, TimeBase, TimeUnit};
 pub use usage::Use;

@@ -9,7 +9,7 @@ use trace_format::{Definition, Definitions, Event, Kind};
 use super::limits::{self, Excess};
 use super::losses::Losses;
 use super::sources::Owner;
-use super::time_base::{FileClock, TimeUnit};
+use super::time_base::{Barriers, FileClock, TimeUnit};
 
 #[derive(Clone, Debug)]
 pub struct Recording {
@@ -23,6 +23,10 @@ pub struct Recording {
     pub damage: Vec<String>,
     pub damage_count: u64,
     pub time_unit: TimeUnit,
+    /// `None` unless it is of one rank, and says when that met the others.
+    pub barriers: Option<Barriers>,
+    /// How often a piece of data repeated a round trip. `None` unless copies name their data.
+    pub round_trips: Option<u64>,
     /// The limits that reading it exceeded.
     pub excess: Excess,
     definitions: Definitions,
@@ -43,6 +47,8 @@ impl Recording {
             damage: Vec::new(),
             damage_count: 0,
             time_unit: TimeUnit::Ns,
+            barriers: None,
+            round_trips: None,
             excess: Excess::default(),
             definitions: Definitions::default(),
             lead_ns: None,
@@ -123,6 +129,7 @@ impl Recording {
             }),
             start_ns: starts.min().unwrap_or(0),
             lead_ns: self.lead_ns,
+            barriers: self.barriers,
         }
     }
 

@@ -22,6 +22,17 @@ pub struct FileClock {
     pub start_ns: u64,
     /// The least and the greatest lead of the real-time clock over the monotonic one.
     pub lead_ns: Option<(i128, i128)>,
+    pub barriers: Option<Barriers>,
+}
+
+/// When a rank left the first and the last barrier of all the ranks of a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Barriers {
+    /// Equal for the ranks of one run.
+    pub run: u64,
+    pub first_ns: u64,
+    /// `None` if there was only one.
+    pub last_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -30,6 +41,8 @@ pub enum Alignment {
     #[default]
     SameClock,
     RealTime,
+    /// The ranks of one run are taken to have left its barriers together.
+    Barriers,
     /// For want of anything better, the recordings are taken to have begun together.
     Starts,
 }
@@ -65,9 +78,20 @@ impl TimeBase {
                 let worst_pair: u128 = drifts.iter().rev().take(2).sum();
                 (Alignment::RealTime, Some(worst_pair.div_ceil(2)))
             }
-            None => (Alignment::Starts, None),
+            None => Self::by_barriers(files).unwrap_or((Alignment::Starts, None)),
         };
+        // Ranks that share a clock move together, as the first of them does.
+        let mut meetings_ns = BTreeMap::new();
+        let have_last = uncertainty_ns.is_some();
+        for (index, file) in files.iter().enumerate() {
+            if let (Alignment::Barriers, Some(barriers)) = (alignment, file.barriers) {
+                let last_ns = barriers.last_ns.filter(|_| have_last);
+                let middle_ns = (barriers.first_ns).midpoint(last_ns.unwrap_or(barriers.first_ns));
+                meetings_ns.entry(boot(index)).or_insert(middle_ns);
+            }
+        }
         let shift = |index| match (alignment, boots[&boot(index)]) {
+            (Alignment::Barriers, _) => -i128::from(meetings_ns[&boot(index)]),
             (Alignment::RealTime, (_, Some((least, greatest)))) => least.midpoint(greatest),
             (_, (start_ns, _)) => -i128::from(start_ns),
         };
@@ -80,6 +104,23 @@ impl TimeBase {
                 .map(|index| origin - shift(index))
                 .collect(),
         }
+    }
+
+    /// `None` unless all are ranks of one run. Two barriers show the drift, and meeting halfway
+    /// between them halves it.
+    fn by_barriers(files: &[FileClock]) -> Option<(Alignment, Option<u128>)> {
+        let run = files.first()?.barriers?.run;
+        let all = files
+            .iter()
+            .map(|file| file.barriers.filter(|own| own.run == run));
+        let lengths_ns = (all.collect::<Option<Vec<_>>>()?.into_iter())
+            .map(|barriers| Some(barriers.last_ns?.abs_diff(barriers.first_ns)))
+            .collect::<Option<Vec<_>>>();
+        let drift_ns = lengths_ns.and_then(|all| Some(all.iter().max()? - all.iter().min()?));
+        Some((
+            Alignment::Barriers,
+            drift_ns.map(|ns| ns.div_ceil(2).into()),
+        ))
     }
 
     /// A moment of a file's own clock, on the common scale.

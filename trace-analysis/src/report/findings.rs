@@ -112,6 +112,10 @@ fn data_bouncing(report: &Report) -> Option<Finding> {
         report.tasks?,
         pairs.iter().map(|&(trips, ..)| trips).sum::<u64>(),
     );
+    // Much data that goes out once and comes back once can turn as often as a little that bounces.
+    let traces = report.quality.traces.iter();
+    let repeated: Option<u64> = traces.map(|trace| trace.round_trips).sum();
+    let trips = repeated.map_or(trips, |repeated| repeated.min(trips));
     let &(_, nodes, out, back) = pairs.iter().max_by_key(|&&(trips, ..)| trips)?;
     (tasks > 0 && trips as f64 >= BOUNCES_A_TASK * tasks as f64).then_some(Finding::DataBouncing {
         nodes,

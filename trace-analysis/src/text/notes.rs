@@ -110,6 +110,14 @@ fn time_base(quality: &Quality) -> Option<String> {
              clocks disagreed, which no trace shows",
             duration(ns)
         )),
+        (Alignment::Barriers, Some(ns)) => Some(format!(
+            "Ranks are aligned at their barriers: to ±{} of drift, plus however far apart they left \
+             those barriers",
+            duration(ns)
+        )),
+        (Alignment::Barriers, None) => {
+            Some("Ranks are aligned at their first barrier, with an unknown drift".into())
+        }
         _ => Some(
             "The files share no clock, and are aligned at their starts with an unknown error"
                 .into(),
