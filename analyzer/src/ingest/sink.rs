@@ -50,6 +50,21 @@ impl<'a> Sink<'a> {
         (self.visit)(&event, self.recording.losses.damaged_ns)
     }
 
+    /// A record that belongs here could not be read, which spoils what is open.
+    pub fn doubt(&mut self) {
+        self.recording.losses.damaged_ns = Some(self.now_ns);
+    }
+
+    /// The program switched its recording off from now until then.
+    pub fn gap(&mut self, until_ns: u64) -> Result<()> {
+        let loss = Kind::Loss {
+            until_ns: until_ns.max(self.now_ns),
+            site: None,
+            count: None,
+        };
+        self.event(0, loss)
+    }
+
     pub fn cover(&mut self, subjects: &[&str], not_observable: Option<&str>) {
         for &subject in subjects {
             self.recording.define(Definition::Coverage(Coverage {

@@ -112,3 +112,24 @@ fn a_cut_file_says_how_much_it_lacks() {
     assert_eq!(output.json()["complete"], false);
     assert_has(&output.stderr, "cut short by 20 bytes");
 }
+
+#[test]
+fn a_word_of_no_dialect_is_counted_and_spoils_what_is_open() {
+    let events = [
+        (0x4001, 0),
+        (0x40ff, 5),
+        (0x4002, 9),
+        (0x4001, 10),
+        (0x4002, 12),
+        (0x1503, 13),
+    ];
+    let report = run(&[&file(&events, false)], "report --format json --dialect d").json();
+    assert_eq!(
+        report["traces"][0]["damage"],
+        json!(["2 events are not of dialect D"])
+    );
+    assert_eq!(
+        columns(&report["latency"], "count total_ns"),
+        json!([[2, 4]])
+    );
+}

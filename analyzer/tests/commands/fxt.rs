@@ -14,12 +14,12 @@ impl Fxt {
             header
                 .iter()
                 .chain(parameters)
-                .flat_map(|it| it.to_le_bytes()),
+                .flat_map(|word| word.to_le_bytes()),
         );
         self
     }
 
-    fn named(&mut self, time_ns: u64, code: u64, parameters: &[u64], name: &str) -> &mut Self {
+    pub fn named(&mut self, time_ns: u64, code: u64, parameters: &[u64], name: &str) -> &mut Self {
         let mut text = name.as_bytes().to_vec();
         text.resize((text.len() + 1).next_multiple_of(8), 0);
         let words = text.as_chunks().0.iter().copied().map(u64::from_le_bytes);
@@ -31,24 +31,37 @@ impl Fxt {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let block = |kind: u64, body: &[u8]| {
-            [
-                &(body.len() as u64 + 16).to_le_bytes(),
-                &kind.to_le_bytes(),
-                body,
-            ]
-            .concat()
-        };
+        self.bytes_after(&[])
+    }
+
+    /// The file, as written on a host of this name.
+    pub fn bytes_on(&self, host: &str) -> Vec<u8> {
+        let uname = format!("Linux {host} 6.1.0");
+        let length = (uname.len() as u32).to_le_bytes();
+        self.bytes_after(&block(0x11, &[&length, uname.as_bytes()].concat()))
+    }
+
+    fn bytes_after(&self, uname: &[u8]) -> Vec<u8> {
         let general = block(
             0x10,
             [1_u32, 1, 2000, 42].map(u32::to_le_bytes).as_flattened(),
         );
-        [vec![0, 0, 0, 2], block(1, &general), block(0x201, &self.0)].concat()
+        [
+            vec![0, 0, 0, 2],
+            block(1, &[&general, uname].concat()),
+            block(0x201, &self.0),
+        ]
+        .concat()
     }
 
-    fn report(&self) -> Value {
+    pub fn report(&self) -> Value {
         run(&[&self.bytes()], "report --format json").json()
     }
+}
+
+fn block(kind: u64, body: &[u8]) -> Vec<u8> {
+    let size = body.len() as u64 + 16;
+    [&size.to_le_bytes(), &kind.to_le_bytes(), body].concat()
 }
 
 const NAME: &str = "mise à \"jour\" finale";
@@ -201,4 +214,86 @@ fn a_cut_anywhere_is_named() {
             }
         }
     }
+}
+
+#[test]
+fn a_record_of_no_known_shape_is_counted_and_not_believed() {
+    let mut file = modern(true);
+    file.at(91, 0x5115, &[1, 0, 7]).at(92, 0x5115, &[1]);
+    // This flag is neither 0 nor 1, and the next code is simply not one that is read.
+    file.at(93, 0x512b, &[9, 71, 0, 2]).at(94, 0x51f0, &[1]);
+    let report = file.report();
+    assert_eq!(
+        report["traces"][0]["damage"],
+        json!([
+            "2 records of code 0x5115 fit no known layout of StarPU",
+            "1 record of code 0x512b fits no known layout of StarPU"
+        ])
+    );
+    assert_eq!(
+        (&report["steals"]["total"], &report["complete"]),
+        (&json!(1), &json!(false))
+    );
+    let stats = run(&[&file.bytes()], "stats --strict -i tracer.trace");
+    assert_has(&stats.stdout, "1 work stealing");
+    assert_has(&stats.stderr, "2 records of code 0x5115");
+    assert_eq!(stats.status, 1);
+}
+
+#[test]
+fn a_subject_whose_records_all_misfit_is_not_observable() {
+    let report = Fxt::default().at(1, 0x5115, &[1, 0, 7]).report();
+    assert_eq!(report["steals"], json!(null));
+}
+
+#[test]
+fn a_task_whose_end_is_not_read_holds_no_later_one() {
+    let mut file = modern(true);
+    file.at(3, 0x5101, &[70, 0]).at(3, 0x5101, &[71, 1]);
+    file.at(100, 0x5102, &[10, 0, 0, 0])
+        .at(110, 0x5103, &[10, 0, 0]);
+    file.at(120, 0x5102, &[11, 0, 0, 0])
+        .at(125, 0x5103, &[11, 0, 0, 0, 70]);
+    let tree = run(&[&file.bytes()], "tree --format json").json();
+    assert_eq!(
+        columns(&tree["tree"], "name depth count total_ns"),
+        json!([[NAME, 0, 1, 50], ["(unnamed)", 0, 1, 5], ["init", 0, 2, 3]])
+    );
+}
+
+#[test]
+fn time_with_profiling_stopped_is_a_gap() {
+    let mut file = modern(true);
+    file.at(100, 0x5102, &[10, 0, 0, 0])
+        .named(110, 0x513c, &[], "stop_profiling");
+    file.named(900, 0x513c, &[], "start_profiling");
+    file.at(920, 0x5102, &[12, 0, 0, 0])
+        .at(925, 0x5103, &[12, 0, 0, 0, 70]);
+    file.named(930, 0x513c, &[], "stop_profiling");
+    let report = file.report();
+    assert_eq!(
+        columns(&report["traces"][0]["gaps"], "from_ns until_ns"),
+        json!([[110, 900]])
+    );
+    assert_eq!(report["utilisation"]["total"]["executing_ns"], 65);
+}
+
+#[test]
+fn a_task_that_runs_again_keeps_its_name() {
+    let mut file = modern(true);
+    file.at(95, 0x5125, &[9, 71])
+        .named(99, 0x512b, &[9, 71], NAME);
+    file.at(100, 0x5102, &[9, 0, 1, 1])
+        .at(110, 0x5103, &[9, 0, 0, 1, 71]);
+    let dump = run(&[&file.bytes()], "dump --format json").stdout;
+    assert_eq!(dumped(&dump, "task_start", "name"), json!([[NAME], [NAME]]));
+}
+
+#[test]
+fn a_name_that_fills_its_parameters_needs_no_end() {
+    let mut file = Fxt::default();
+    file.at(1, 0x512b, &[9, 70, u64::from_le_bytes(*b"dgemm_nt")]);
+    file.at(2, 0x5102, &[9, 0, 0, 0])
+        .at(5, 0x5103, &[9, 0, 0, 0, 70]);
+    assert_eq!(file.report()["latency"][0]["name"], "dgemm_nt");
 }

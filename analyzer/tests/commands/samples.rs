@@ -148,6 +148,15 @@ fn projections_gives_its_recorded_counts() {
             listed(&expected, "all begins")[0]
         );
 
+        let report = run_in(&sample, "report . --format json").json();
+        let brackets = (rows(&report["latency"]).iter())
+            .filter(|row| row["state"] == "user")
+            .map(|row| row["count"].as_u64().unwrap());
+        let lines = (expected.lines())
+            .filter(|line| line.contains("100: "))
+            .map(|line| listed(line, "100: ")[0]);
+        assert_eq!(2 * brackets.sum::<u64>(), lines.sum::<u64>(), "{sample:?}");
+
         let named = |name| rows(&starts).iter().filter(move |it| it[1] == name);
         let messages = dumped(&output.stdout, "message", "id src dst bytes");
         for line in expected

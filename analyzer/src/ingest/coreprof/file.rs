@@ -101,6 +101,12 @@ impl Container {
         (cursors.collect(), i128::from(self.size) - i128::from(at))
     }
 
+    /// How many threads end in a part of an event.
+    pub fn partial_events(&self, dialect: Dialect) -> u64 {
+        let is_partial = |length: &&u32| dialect != Dialect::B && !length.is_multiple_of(3);
+        self.lengths.iter().filter(is_partial).count() as u64
+    }
+
     /// The word and the ticks of a thread's next event.
     #[inline]
     pub fn next(&mut self, thread: &mut Cursor) -> io::Result<Option<(u32, u64)>> {
@@ -137,7 +143,6 @@ impl Container {
         // A is a part of C, and only the name of its file sets it apart.
         let is_first = path.file_stem().is_some_and(|stem| stem == "logdata");
         let early = if is_first { Dialect::A } else { Dialect::C };
-        let in_threes = self.lengths.iter().all(|length| length.is_multiple_of(3));
         let mut fitting = Vec::new();
         for dialect in [Dialect::D, early, Dialect::B] {
             let (mut threads, spare) = self.threads(dialect);
@@ -146,7 +151,7 @@ impl Container {
                 thread.batch.reverse();
             }
             let samples = Vec::from_iter(threads.into_iter().map(|thread| thread.batch));
-            if (in_threes || dialect == Dialect::B) && dialect.fits(&samples) {
+            if self.partial_events(dialect) == 0 && dialect.fits(&samples) {
                 let words = samples.iter().flatten().map(|&(word, _)| word);
                 let numbered = (dialect == Dialect::D).then(|| Dialect::numbering(words));
                 fitting.push((numbered.unwrap_or(dialect), spare));

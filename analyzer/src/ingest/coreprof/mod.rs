@@ -76,10 +76,10 @@ pub(super) fn read(path: &Path, input: Input, hints: Hints, sink: &mut Sink<'_>)
         recording.time_unit = TimeUnit::Ticks;
     }
     let cut = (spare < 0).then(|| format!("the file is cut short by {} bytes", -spare));
-    if let Some(damage) = file.damage.or(cut) {
+    if let Some(damage) = file.damage.take().or(cut) {
         recording.note_damage(damage);
     }
-    if let bad @ 1.. = importer.bad_words {
+    if let bad @ 1.. = importer.bad_words + file.partial_events(dialect) {
         recording.note_damage(format_args!("{bad} events are not of dialect {dialect:?}"));
     }
     Ok(())
@@ -100,6 +100,7 @@ impl Importer {
     fn send(&mut self, thread: usize, word: u32, sink: &mut Sink<'_>) -> Result<()> {
         let Some((id, phase)) = self.dialect.split(word) else {
             self.bad_words += 1;
+            sink.doubt();
             return Ok(());
         };
         let Some(meaning) = self.meanings.entry(id) else {

@@ -1,16 +1,24 @@
-//! Reads the FxT files of StarPU, in the layouts of 2009-2010, 1.3 and 1.4.
+//! Reads the FxT files of StarPU, in the layouts of all its releases.
+//!
+//! `records` takes the file apart, `shape` and `setup` tell what wrote it, and `decode` gives its
+//! records one form. Once they are in order, `nesting` makes tasks and spans of them.
 
+mod bounces;
 mod code;
 mod decode;
+mod nesting;
 mod records;
 mod setup;
+mod shape;
+mod stand_ins;
+mod threads;
 
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
+use trace_analysis::model::Recording;
 use trace_analysis::model::limits::FXT_WINDOW;
-use trace_analysis::model::{Recent, Recording};
 use trace_format::{Arg, Kind};
 
 pub use records::begins_fxt;
@@ -19,37 +27,35 @@ use super::error::ReadError;
 use super::reorder::Reorder;
 use super::sink::Sink;
 use super::summary::Summary;
-use code::State;
-use decode::{Decoded, Decoder, STAND_IN};
+use decode::{Decoded, Decoder, NO_ID, PAUSE};
+use nesting::{Body, Nesting, Stacks};
 use records::Records;
 use setup::Setup;
+use threads::Lane;
 
 const RUNTIME: &str = "starpu";
 
 pub fn read(bytes: Box<dyn Read>, sink: &mut Sink<'_>) -> Result<()> {
     let mut records = Records::open(bytes)?;
     (sink.pid, sink.runtime) = (records.machine.pid, RUNTIME);
-    let mut importer = Importer {
-        decoder: Decoder::new(),
-        spans: Recent::default(),
-        bodies: Recent::default(),
-        drowsy: Recent::default(),
-        last_span: 0,
-    };
+    let (mut decoder, mut stacks) = (Decoder::default(), Stacks::default());
     let (mut window, mut start_ns) = (Reorder::new(FXT_WINDOW), None);
     while let Some(record) = records.next()? {
         start_ns.get_or_insert(record.time_ns);
-        if let Some(decoded) = importer.decoder.decode(&record)
-            && let Some(earliest) = window.push(record.time_ns, decoded)
-        {
-            importer.send(earliest, sink)?;
+        if let Some(decoded) = decoder.decode(&record) {
+            window.push(record.time_ns, decoded);
+            if window.is_full() {
+                window.pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, sink))?;
+            }
         }
     }
-    while let Some(earliest) = window.pop() {
-        importer.send(earliest, sink)?;
+    while !window.is_empty() {
+        window.pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, sink))?;
     }
-    sink.recording.excess.add(importer.decoder.names.excess());
-    finish(&records, &importer.decoder.setup, start_ns, sink);
+    sink.recording.excess.add(decoder.names.excess());
+    sink.recording.round_trips = decoder.bounces.round_trips();
+    finish(&records, &decoder.setup, start_ns, sink);
+    decoder.stand_ins.cover(sink);
     Ok(())
 }
 
@@ -59,19 +65,23 @@ pub fn summarize(
     summary: &mut Summary,
 ) -> Result<Recording, ReadError> {
     let (mut records, mut setup) = (Records::open(bytes)?, Setup::default());
+    let (mut first_ns, mut last_ns) = (u64::MAX, 0);
     while let Some(record) = records.next()? {
-        summary.time(record.time_ns);
-        setup.note(&record);
+        (first_ns, last_ns) = (first_ns.min(record.time_ns), last_ns.max(record.time_ns));
+        if !setup.note(&record) {
+            continue;
+        }
         match record.code {
             code::POP => summary.tasks += 1,
             code::STEAL => summary.steals += 1,
-            code::DATA_COPY => match [0, 1, 2].map(|index| record.get(index)) {
-                [Some(src), Some(dst), Some(bytes)] => summary.copy(src, dst, bytes),
-                _ => summary.vague_copies += 1,
-            },
+            code::DATA_COPY => {
+                let [src, dst, bytes] = [0, 1, 2].map(|index| record.get(index).unwrap_or(0));
+                summary.copy(src, dst, bytes);
+            }
             _ => {}
         }
     }
+    summary.times_ns = (first_ns <= last_ns).then_some((first_ns, last_ns));
     let mut recording = Recording::new(path);
     let ignore = &mut |_: &trace_format::Event<'_>, _| Ok(());
     let mut sink = Sink::new(&mut recording, ignore);
@@ -92,129 +102,101 @@ fn finish(records: &Records, setup: &Setup, start_ns: Option<u64>, sink: &mut Si
     }
 }
 
-/// Sends on the decoded records, once they are in order.
-struct Importer {
-    decoder: Decoder,
-    /// The open span of each thread and state.
-    spans: Recent<(u32, State), u64>,
-    /// The thread that began each running task.
-    bodies: Recent<u64, u32>,
-    /// The threads whose sleep begins when their fetch ends.
-    drowsy: Recent<u32, ()>,
-    last_span: u64,
-}
+/// Sends on a decoded record, once it is in order.
+#[inline]
+fn send(
+    time_ns: u64,
+    &(lane, ref decoded): &(Lane, Decoded),
+    decoder: &mut Decoder,
+    stacks: &mut Stacks,
+    sink: &mut Sink<'_>,
+) -> Result<()> {
+    sink.advance(time_ns);
+    let (threads, names, stand_ins) = (
+        &decoder.setup.threads,
+        &decoder.names,
+        &mut decoder.stand_ins,
+    );
+    let mut nesting = Nesting {
+        stacks,
+        threads,
+        names,
+        sink,
+    };
+    let argument;
+    let kind = match *decoded {
+        Decoded::Toggle { state, begins } => return nesting.toggle(lane, state, begins),
+        Decoded::WorkerFetch { begins } => return nesting.fetch(lane, begins),
+        Decoded::Start { task, name, worker } => {
+            let task = stand_ins.id_of_body(task);
+            return nesting.start(lane, Body { task, name, worker });
+        }
+        Decoded::End { task } => return nesting.end(lane, stand_ins.id_of_body(task)),
+        Decoded::Doubt => {
+            nesting.sink.doubt();
+            return nesting.clear();
+        }
+        Decoded::Pause => {
+            let (name, args) = (PAUSE, &[]);
+            nesting.sink.event(0, Kind::Instant { name, args })?;
+            // Recording that is never switched on again has simply ended.
+            let Some(until_ns) = decoder.pauses_ns.remove(&time_ns) else {
+                return Ok(());
+            };
+            nesting.sink.gap(until_ns)?;
+            return nesting.clear();
+        }
 
-impl Importer {
-    #[inline]
-    fn send(
-        &mut self,
-        (time_ns, (tid, decoded)): (u64, (u32, Decoded)),
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        sink.advance(time_ns);
-        let name_of = |decoder: &Decoder, task| decoder.task_names.get(&task);
-        let argument;
-        let kind = match decoded {
-            Decoded::Submit { task, priority } => Kind::TaskSubmit {
-                task,
-                name: name_of(&self.decoder, task).map(|name| &self.decoder.names[name]),
-                priority,
-            },
-            Decoded::Ready { task, priority } => Kind::TaskReady {
-                task: self.job_id(task),
-                priority,
-            },
-            Decoded::Start { task, worker } => {
-                // A worker that slept until its data came does not record that it woke.
-                self.toggle(tid, State::Sleep, false, sink)?;
-                if self.bodies.get(&task).is_some_and(|first| first != tid) {
-                    return self.toggle(tid, State::ParallelTask, true, sink);
-                }
-                self.bodies.insert(task, tid);
-                let (name, task) = (name_of(&self.decoder, task), self.job_id(task));
-                let name = name.map(|name| &self.decoder.names[name]);
-                Kind::TaskStart { task, name, worker }
-            }
-            Decoded::End { task } => {
-                if self.spans.get(&(tid, State::ParallelTask)).is_some() {
-                    return self.toggle(tid, State::ParallelTask, false, sink);
-                }
-                self.bodies.remove(&task);
-                Kind::TaskEnd {
-                    task: self.job_id(task),
-                }
-            }
-            Decoded::Done { task } => {
-                self.decoder.task_names.remove(&task);
-                Kind::TaskDone { task }
-            }
-            Decoded::Steal { thief, victim } => Kind::Steal {
-                thief,
-                victim,
-                task: (self.decoder.stolen.remove(&(thief, time_ns))).map(|task| self.job_id(task)),
-            },
-            Decoded::Toggle { state, begins } => return self.toggle(tid, state, begins, sink),
-            Decoded::Instant { name, value } => {
-                argument = value.map(Arg::Signed);
-                Kind::Instant {
-                    name: &self.decoder.names[name],
-                    args: argument.as_slice(),
-                }
-            }
-            Decoded::Counter { name, value } => Kind::Counter {
-                name: &self.decoder.names[name],
-                value: Some(value),
-            },
-            Decoded::Whole(kind) => kind,
-        };
-        sink.event(tid, kind)
-    }
-
-    /// A stand-in that was sent before its job id was known keeps its number.
-    fn job_id(&mut self, task: u64) -> u64 {
-        if task < STAND_IN {
-            return task;
+        Decoded::Submit { task, priority } => Kind::TaskSubmit {
+            task,
+            name: decoder.task_names.get(&task).map(|name| &names[name]),
+            priority: priority.map(i64::from),
+        },
+        Decoded::Ready { task, priority } => Kind::TaskReady {
+            task: stand_ins.id_in_queue(task),
+            priority: priority.map(i64::from),
+        },
+        // It must not seem to wait for ever.
+        Decoded::Pop { task } if stand_ins.leaves_as_stray(task) => Kind::TaskDone { task },
+        Decoded::Pop { .. } => return Ok(()),
+        Decoded::Done { task } => {
+            decoder.task_names.remove(&task);
+            Kind::TaskDone { task }
         }
-        self.decoder.job_ids.get(&task).unwrap_or_else(|| {
-            self.decoder.job_ids.insert(task, task);
-            task
-        })
-    }
-
-    /// StarPU sets and clears states, and often repeats itself.
-    fn toggle(&mut self, tid: u32, state: State, begins: bool, sink: &mut Sink<'_>) -> Result<()> {
-        if !begins {
-            if let Some(span) = self.spans.remove(&(tid, state)) {
-                sink.event(tid, Kind::SpanEnd { span })?;
-            }
-            let may_sleep = matches!(state, State::Fetch | State::Sleep);
-            if may_sleep && self.drowsy.remove(&tid).is_some() && state == State::Fetch {
-                self.toggle(tid, State::Sleep, true, sink)?;
-            }
-            return Ok(());
+        Decoded::Steal { thief, victim } => Kind::Steal {
+            thief,
+            victim,
+            task: (decoder.stolen.remove(&(thief, time_ns)))
+                .and_then(|task| stand_ins.job_id(task)),
+        },
+        Decoded::Dependency {
+            before,
+            after,
+            implicit,
+        } => Kind::Dependency {
+            before,
+            after,
+            implicit,
+        },
+        Decoded::Tag { tag, task } => Kind::Tag { tag, task },
+        Decoded::TagDependency { before, after } => Kind::TagDependency { before, after },
+        Decoded::TagDone { tag } => Kind::TagDone { tag },
+        Decoded::Copy { ends, bytes, id } => Kind::Copy {
+            src: ends[0].try_into().ok(),
+            dst: ends[1].try_into().ok(),
+            bytes: Some(bytes),
+            id: (id != NO_ID).then_some(id),
+        },
+        Decoded::CopyEnd { id } => Kind::CopyEnd { id },
+        Decoded::Instant { name, value } => {
+            argument = value.map(Arg::Signed);
+            let (name, args) = (&names[name], argument.as_slice());
+            Kind::Instant { name, args }
         }
-        // A worker that polls or sleeps until its data arrive is fetching, as StarPU counts it.
-        if matches!(state, State::Sleep | State::Progress)
-            && self.spans.get(&(tid, State::Fetch)).is_some()
-        {
-            if state == State::Sleep {
-                self.drowsy.insert(tid, ());
-            }
-            return Ok(());
-        }
-        if self.spans.get(&(tid, state)).is_some() {
-            return Ok(());
-        }
-        if state == State::Deinit {
-            // A worker that is told to stop does not record that it woke.
-            for left in [State::Sleep, State::Progress] {
-                self.toggle(tid, left, false, sink)?;
-            }
-        }
-        self.last_span += 1;
-        let (span, words) = (self.last_span, state.words());
-        self.spans.insert((tid, state), span);
-        let (state, name) = words;
-        sink.event(tid, Kind::SpanBegin { span, state, name })
-    }
+        Decoded::Counter { name, value } => Kind::Counter {
+            name: &names[name],
+            value: Some(value),
+        },
+    };
+    sink.event(threads.get(lane).tid, kind)
 }

@@ -34,6 +34,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline]
     pub fn count(&self) -> usize {
         self.parameters.len()
     }
@@ -50,11 +51,18 @@ impl<'a> Record<'a> {
         (id <= i32::MAX as u64).then_some(id as u32)
     }
 
-    /// The string that fills the parameters from `index` on.
-    pub fn text(&self, index: usize) -> Option<Cow<'a, str>> {
+    /// The bytes of the string that fills the parameters from `index` on. `None` if they are no
+    /// string, which has no NUL before the last of them. libfxt leaves out one that does not fit.
+    #[inline]
+    pub fn bytes(&self, index: usize) -> Option<&'a [u8]> {
         let bytes = self.parameters.get(index..)?.as_flattened();
-        let text = bytes.split(|&byte| byte == 0).next()?;
-        (!text.is_empty()).then(|| String::from_utf8_lossy(text))
+        let len = (bytes.iter().position(|&byte| byte == 0)).unwrap_or(bytes.len());
+        (bytes.len() - len <= 8).then(|| &bytes[..len])
+    }
+
+    #[inline]
+    pub fn text(&self, index: usize) -> Option<Cow<'a, str>> {
+        self.bytes(index).map(String::from_utf8_lossy)
     }
 }
 

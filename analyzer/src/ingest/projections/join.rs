@@ -7,12 +7,15 @@ use anyhow::Result;
 use trace_analysis::model::{Name, Recent};
 use trace_format::Kind;
 
-use super::log::{Origin, Record, State};
+use super::record::{Origin, Record, State};
 use super::sts::{Sts, name_in};
 use crate::ingest::sink::Sink;
 
 /// Charm++ brackets the switch to a user-level thread with this entry, and no true origin.
 const THREAD_SWITCH: &str = "dummy_thread_ep";
+
+/// No real PE has more methods than this inside one another. More means that ends are missing.
+const DEEPEST: usize = 64;
 
 #[derive(Clone, Copy)]
 pub enum Decoded {
@@ -23,6 +26,11 @@ pub enum Decoded {
     },
     Resume(u64),
     Stop(u64),
+    /// The task that was running is not seen to end.
+    Gap {
+        until_ns: u64,
+        task: Option<u64>,
+    },
     Plain(Record),
 }
 
@@ -36,8 +44,8 @@ struct Delivery {
 
 pub struct Joiner {
     pub sts: Sts,
-    /// The task on each PE.
-    running: Vec<Option<u64>>,
+    /// The tasks on each PE. Only old versions log one inside another.
+    running: Vec<Vec<u64>>,
     last_number: u64,
     /// By PE, origin, entry and object.
     tasks: Recent<(u32, Origin, i64, u64), u64>,
@@ -54,7 +62,7 @@ pub struct Joiner {
 impl Joiner {
     pub fn new(sts: Sts) -> Self {
         Self {
-            running: vec![None; sts.pes as usize],
+            running: vec![Vec::new(); sts.pes as usize],
             sts,
             last_number: 0,
             tasks: Recent::default(),
@@ -86,29 +94,45 @@ impl Joiner {
                 });
                 let key = origin.map(|origin| (pe, origin, entry, object));
                 let earlier = key.and_then(|key| self.tasks.get(&key));
-                if let Some(task) = earlier.filter(|task| self.unended.get(task).is_some()) {
-                    self.running[pe as usize] = Some(task);
+                if let Some(task) = earlier.filter(|task| self.unended.get(task).is_some())
+                    && self.sts.layout.splits_methods()
+                    && !self.running[pe as usize].contains(&task)
+                {
+                    self.enter(pe, task);
                     let resumes = self.resumes.get(&task).unwrap_or(0);
                     self.resumes.insert(task, resumes.saturating_add(1));
                     return Decoded::Resume(task);
                 }
                 let task = self.number();
-                self.running[pe as usize] = Some(task);
+                self.enter(pe, task);
                 if let Some(key @ (_, origin, ..)) = key {
                     self.tasks.insert(key, task);
                     self.unended.insert(task, ());
-                    if earlier.is_none() {
+                    // With no index, the elements that a broadcast reaches are all alike.
+                    if earlier.is_none() || !self.sts.layout.has_index() {
                         self.expect(task, origin, pe, bytes);
                     }
                 }
                 Decoded::Start { task, name, origin }
             }
             Record::End => {
-                let running = self.running[pe as usize].take();
+                let running = self.running[pe as usize].pop();
                 Decoded::Stop(running.unwrap_or_else(|| self.number()))
+            }
+            Record::Gap { until_ns } => {
+                let task = self.running[pe as usize].pop();
+                Decoded::Gap { until_ns, task }
             }
             _ => Decoded::Plain(record),
         }
+    }
+
+    fn enter(&mut self, pe: u32, task: u64) {
+        let running = &mut self.running[pe as usize];
+        if running.len() == DEEPEST {
+            running.remove(0);
+        }
+        running.push(task);
     }
 
     fn expect(&mut self, task: u64, origin: Origin, pe: u32, bytes: u64) {
@@ -117,7 +141,14 @@ impl Joiner {
         self.deliveries.insert(task, Delivery { pe, bytes, next });
     }
 
-    pub fn send(&mut self, pe: u32, decoded: Decoded, sink: &mut Sink<'_>) -> Result<()> {
+    pub fn send(
+        &mut self,
+        time_ns: u64,
+        pe: u32,
+        decoded: Decoded,
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        sink.advance(time_ns);
         let (tid, worker, sts) = (pe + 1, Some(pe), &mut self.sts);
         let kind = match decoded {
             Decoded::Start { task, name, origin } => {
@@ -149,9 +180,15 @@ impl Joiner {
             Decoded::Plain(Record::Edge(state, begins)) => {
                 return self.edge(pe, state, begins, sink);
             }
-            Decoded::Plain(Record::Bracket(state)) => {
-                let begins = self.spans.get(&(pe, state)).is_none();
-                return self.edge(pe, state, begins, sink);
+            Decoded::Gap { until_ns, task } => {
+                sink.gap(until_ns)?;
+                self.edge(pe, State::Idle, false, sink)?;
+                let stop = task.map(Decoded::Stop);
+                return stop.map_or(Ok(()), |stop| self.send(time_ns, pe, stop, sink));
+            }
+            Decoded::Plain(Record::Misfit) => {
+                sink.doubt();
+                return Ok(());
             }
             Decoded::Plain(Record::UserEvent(id)) => {
                 let name = name_in(&mut sts.events, &mut sts.names, "event", id);
@@ -166,6 +203,10 @@ impl Joiner {
             Decoded::Plain(Record::Counter(name, value)) => {
                 let value = Some(value);
                 Kind::Counter { name, value }
+            }
+            Decoded::Plain(Record::Tracing(is_on)) => {
+                let name = if is_on { "tracing on" } else { "tracing off" };
+                Kind::Instant { name, args: &[] }
             }
             Decoded::Plain(Record::Mark(name)) => Kind::Instant { name, args: &[] },
             Decoded::Plain(_) => return Ok(()),
@@ -216,7 +257,7 @@ impl Joiner {
             State::Pack => ("pack", "pack"),
             State::Unpack => ("unpack", "unpack"),
             State::Flush => ("function", "log flush"),
-            State::User(id, _) => {
+            State::User(id, _) | State::Bracket(id, _) => {
                 let name = name_in(&mut self.sts.events, &mut self.sts.names, "event", id);
                 ("user", &self.sts.names[name])
             }

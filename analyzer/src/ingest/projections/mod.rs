@@ -3,6 +3,7 @@
 mod join;
 mod lines;
 mod log;
+mod record;
 mod sts;
 
 use std::cmp::Reverse;
@@ -50,7 +51,7 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
     }
     let mut joiner = Joiner::new(Sts::read(input.bytes)?);
     sink.runtime = "charm";
-    let mut logs = open_logs(path, joiner.sts.pes, sink)?;
+    let mut logs = open_logs(path, &joiner.sts, sink)?;
     let (mut heads, mut records) = (BinaryHeap::new(), Vec::new());
     for (index, (_, log)) in logs.iter_mut().enumerate() {
         let first = log.next()?;
@@ -64,22 +65,21 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
     {
         let (pe, log) = &mut logs[index];
         let decoded = joiner.foresee(*pe, record);
-        if let Some((time_ns, (pe, decoded))) = window.push(time_ns, (*pe, decoded)) {
-            sink.advance(time_ns);
-            joiner.send(pe, decoded, sink)?;
+        window.push(time_ns, (*pe, decoded));
+        if window.is_full() {
+            window.pop(|time_ns, &(pe, decoded)| joiner.send(time_ns, pe, decoded, sink))?;
         }
         if let Some((time_ns, record)) = log.next()? {
             heads.push(Reverse((time_ns, index)));
             records[index] = Some(record);
         }
     }
-    while let Some((time_ns, (pe, decoded))) = window.pop() {
-        sink.advance(time_ns);
-        joiner.send(pe, decoded, sink)?;
+    while !window.is_empty() {
+        window.pop(|time_ns, &(pe, decoded)| joiner.send(time_ns, pe, decoded, sink))?;
     }
 
     for (_, log) in &logs {
-        if let Some(damage) = &log.damage {
+        for damage in log.faults() {
             (sink.recording).note_damage(format_args!("{}: {damage}", log.name));
         }
     }
@@ -88,15 +88,15 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
 }
 
 /// A missing log leaves the run incomplete. With none at all, there is nothing to read.
-fn open_logs(sts: &Path, pes: u32, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)>, ReadError> {
-    let sts = match sts.extension().is_some_and(|extension| extension == "gz") {
-        true => sts.with_extension(""),
-        false => sts.into(),
+fn open_logs(path: &Path, sts: &Sts, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)>, ReadError> {
+    let stem = match path.extension().is_some_and(|extension| extension == "gz") {
+        true => path.with_extension(""),
+        false => path.into(),
     };
     let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
     let mut logs = Vec::new();
-    for pe in 0..pes {
-        let paths = ["", ".gz"].map(|suffix| sts.with_extension(format!("{pe}.log{suffix}")));
+    for pe in 0..sts.pes {
+        let paths = ["", ".gz"].map(|suffix| stem.with_extension(format!("{pe}.log{suffix}")));
         let Some(path) = paths.iter().find(|path| path.is_file()) else {
             let missing = format!("the log of PE {pe}, {}[.gz], is missing", name(&paths[0]));
             sink.recording.note_damage(missing);
@@ -105,12 +105,10 @@ fn open_logs(sts: &Path, pes: u32, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)
         let name = name(path);
         match Input::open(path, &ProgressBar::hidden()) {
             Ok(input) if input.format == Format::ProjectionsLog => {
-                logs.push((pe, Log::new(name, input.bytes)));
+                logs.push((pe, Log::new(name, sts.layout, input.bytes)));
             }
             Err(cause) if cause.kind() != ErrorKind::InvalidData => {
-                return Err(ReadError::refused(format!(
-                    "{name}: {cause}. All {pes} logs are open at once, which `ulimit -n` must allow"
-                )));
+                return Err(ReadError::refused(format!("{name}: {cause}")));
             }
             _ => sink.recording.note_damage(format_args!(
                 "{name} is empty, damaged or no text log (those of +binary-trace are not read)"

@@ -6,14 +6,23 @@ use trace_analysis::model::limits::{Bounded, IMPLAUSIBLE_ID, TABLE_ROWS};
 use trace_analysis::model::{Name, Names};
 
 use super::lines::{Lines, trim};
+use super::record::Layout;
 use crate::ingest::error::ReadError;
 
+/// Only the later versions have a mark. The earlier ones go straight to their version and machine.
 pub fn begins_sts(head: &[u8]) -> bool {
-    trim(head).starts_with(b"PROJECTIONS_ID")
+    let words = trim(head).split(u8::is_ascii_whitespace);
+    matches!(
+        Vec::from_iter(words.filter(|word| !word.is_empty()))[..],
+        [b"PROJECTIONS_ID", ..]
+            | [b"VERSION", _, b"MACHINE" | b"TOTAL_PAPI_EVENTS", ..]
+            | [b"MACHINE", _, b"PROCESSORS", ..]
+    )
 }
 
 pub struct Sts {
     pub version: String,
+    pub layout: Layout,
     pub pes: u32,
     pub host: String,
     pub names: Names,
@@ -27,6 +36,7 @@ impl Sts {
     pub fn read(input: Box<dyn Read>) -> Result<Self, ReadError> {
         let mut sts = Self {
             version: String::new(),
+            layout: Layout::default(),
             pes: 0,
             host: String::new(),
             names: Names::default(),
@@ -49,10 +59,14 @@ impl Sts {
                 "it needs a PROCESSORS line with 1 to {IMPLAUSIBLE_ID} PEs, and may be cut short"
             )));
         }
-        if !(sts.version.parse()).is_ok_and(|version: f64| (8.0..12.0).contains(&version)) {
+        sts.layout.version = sts.version.parse().unwrap_or(0.0);
+        if !(3.0..12.0).contains(&sts.layout.version) {
+            let version = match &*sts.version {
+                "" => "is a Projections file with no VERSION line".into(),
+                version => format!("has Projections version {version:?}"),
+            };
             return Err(ReadError::refused(format!(
-                "it has Projections version {:?}, and versions 8 to 11 are read",
-                sts.version
+                "it {version}, and versions 3 to 11 are read"
             )));
         }
         Ok(sts)
@@ -73,6 +87,7 @@ impl Sts {
                 match keyword {
                     "VERSION" => self.version = rest.into(),
                     "PROCESSORS" => self.pes = rest.parse().ok()?,
+                    "TOTAL_PAPI_EVENTS" => self.layout.counters = rest.parse().ok()?,
                     "HOSTNAME" => self.host = unquote(rest).into(),
                     "END" => self.is_whole = true,
                     _ => {}
@@ -105,6 +120,8 @@ fn without_number(text: &str) -> Option<&str> {
 }
 
 fn unquote(text: &str) -> &str {
-    let inner = text.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+    let inner = text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
     inner.unwrap_or(text)
 }
