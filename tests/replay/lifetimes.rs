@@ -130,3 +130,12 @@ fn other_processes_of_the_host_leave_nothing_in_the_trace() {
     }
     assert_eq!(story.stop_and_read().texts(), ["image_end 0"]);
 }
+
+#[test]
+fn probes_that_outlive_an_exec_are_described_in_the_new_image_too() {
+    let mut story = Story::new();
+    story.happen(PID, Lifecycle::Exec);
+    story.hit(101, "start", &[0xa000]);
+    let trace = story.stop_and_read();
+    assert!(matches!(defined!(trace, Probes)[..], [(0, _), (1, _)]));
+}

@@ -135,6 +135,18 @@ fn text(sample: &str) -> String {
         .collect()
 }
 
+#[test]
+fn diff() {
+    let formats = ["text", "csv"].map(|format| printed(&format!("diff traces/libgomp.trace traces/libomp.trace --format {format}")));
+    insta::with_settings!({
+        snapshot_path => "../golden",
+        prepend_module_to_snapshot => false,
+        omit_expression => true,
+    }, {
+        insta::assert_snapshot!("diff", formats.concat());
+    });
+}
+
 macro_rules! golden {
     ($($name:ident: $sample:literal,)*) => {$(
         #[test]

@@ -159,7 +159,7 @@ fn the_report_gives_the_overhead_that_the_tracer_warned_of() {
     assert_eq!(trace.report()["overhead"]["peak_share"], 0.415);
     assert_eq!(
         trace.json("report --from 500ns")["overhead"]["peak_share"],
-        0.2
+        json!(null)
     );
     assert_has(&trace.run("report").stdout, "41.5%");
 }

@@ -310,7 +310,7 @@ impl Totals {
         }
         let span_ns = Some(self.longest.span_ns).filter(|&ns| ns > 0 && !self.is_blind);
         let parallelism = span_ns.map(|ns| self.work_ns as f64 / ns as f64);
-        let workers = time.map(Utilisation::workers_at_once);
+        let workers = time.map(|time| time.at_once);
         let best_ns = (span_ns.zip(workers))
             .map(|(ns, workers)| (self.work_ns / workers as u128).max(ns.into()));
         let mut path: Vec<_> = (self.longest.names.into_iter())

@@ -66,6 +66,8 @@ pub struct Losses {
     last_gap_until_ns: Option<u64>,
     /// Whether some probe lost events for a length of time, as when a ring is full.
     pub has_overflow: bool,
+    /// Whether some loss was of a single value, and left no gap.
+    pub has_lost_values: bool,
     /// The time of the last event before the latest damage, which hides events just as a gap does.
     pub damaged_ns: Option<u64>,
 }
@@ -78,6 +80,7 @@ impl Default for Losses {
             gap_count: 0,
             last_gap_until_ns: None,
             has_overflow: false,
+            has_lost_values: false,
             damaged_ns: None,
         }
     }
@@ -100,6 +103,7 @@ impl Losses {
         };
         *self.by_site.value_or_spill(site, None) += count.into();
         if loss.loss_scope() == Some(LossScope::Value) {
+            self.has_lost_values = true;
             return;
         }
         self.has_overflow |= site.is_some() && until_ns > loss.time_ns;

@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::mem;
 
+use foldhash::HashMap;
 use nonmax::NonMaxU32;
 
 use super::consumer::Consumer;
@@ -137,6 +138,14 @@ enum Stop {
     Abandon,
 }
 
+/// The keys that were each process's. Some are free or another's by now.
+#[derive(Clone, Debug)]
+struct PidIndex {
+    keys: HashMap<u32, Vec<usize>>,
+    /// It is dropped after this many more intervals, which pay for making it again.
+    room: usize,
+}
+
 #[derive(Clone, Debug)]
 pub struct OpenIntervals<N> {
     pub gaps: Gaps,
@@ -145,6 +154,8 @@ pub struct OpenIntervals<N> {
     open: Vec<Open<N>>,
     free: Vec<usize>,
     innermost: Slots<Thread, usize>,
+    /// This is made when an image ends, so that many such ends do not each look at every interval.
+    by_pid: Option<PidIndex>,
 }
 
 impl<N> Default for OpenIntervals<N> {
@@ -155,6 +166,7 @@ impl<N> Default for OpenIntervals<N> {
             open: Vec::new(),
             free: Vec::new(),
             innermost: Slots::default(),
+            by_pid: None,
         }
     }
 }
@@ -186,6 +198,9 @@ impl<N: Default> OpenIntervals<N> {
             None => self.open.push(open),
         }
         entry.set(key);
+        if self.by_pid.is_some() {
+            self.add_to_index(key);
+        }
         self.enter(key, interval.first, consumer);
     }
 
@@ -270,15 +285,40 @@ impl<N: Default> OpenIntervals<N> {
             }
             return;
         }
-        let all = self.keys.iter().map(|(_, &key)| (key, &self.open[key]));
-        let within = all.filter(|(_, open)| scope.contains(open.segment.thread));
+        let keys = match scope {
+            Scope::Process(pid) => self.take_keys_of(pid),
+            _ => (0..self.open.len()).collect(),
+        };
+        let within = (keys.into_iter().map(|key| (key, &self.open[key]))).filter(|(key, open)| {
+            self.keys.get(&open.interval.id) == Some(key) && scope.contains(open.segment.thread)
+        });
         let mut latest_first = Vec::from_iter(
             within.map(|(key, open)| (Reverse((open.segment.start_ns, open.interval.id)), key)),
         );
         latest_first.sort_unstable();
+        latest_first.dedup();
         for (_, key) in latest_first {
             self.give_up(key, now_ns, Stop::End, Reason::NoEnd, consumer);
         }
+    }
+
+    #[cold]
+    fn add_to_index(&mut self, key: usize) {
+        if let Some(index) = &mut self.by_pid {
+            index.keys.entry(self.open[key].segment.thread.pid).or_default().push(key);
+            index.room -= 1;
+        }
+        self.by_pid.take_if(|index| index.room == 0);
+    }
+
+    /// Every key that an interval of `pid` may have.
+    fn take_keys_of(&mut self, pid: u32) -> Vec<usize> {
+        if self.by_pid.is_none() {
+            let (keys, room) = (HashMap::default(), 2 * self.open.len() + 1);
+            self.by_pid = Some(PidIndex { keys, room });
+            (0..self.open.len()).for_each(|key| self.add_to_index(key));
+        }
+        (self.by_pid.as_mut().and_then(|index| index.keys.remove(&pid))).unwrap_or_default()
     }
 
     fn give_up(

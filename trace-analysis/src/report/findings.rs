@@ -43,7 +43,7 @@ pub fn of(report: &Report) -> Option<Vec<Finding>> {
     }) else {
         return (!findings.is_empty()).then_some(findings);
     };
-    let (total, workers) = (time.total, time.workers_at_once());
+    let (total, workers) = (time.total, time.at_once);
     let share = |ns: Option<u128>| ns.map(|ns| total.share(ns));
     // Workers that take turns on a CPU are bound to wait beside ready tasks.
     let running = report.cpus().unwrap_or(workers).min(workers);
@@ -57,7 +57,7 @@ pub fn of(report: &Report) -> Option<Vec<Finding>> {
     if is_explained {
         return Some(findings);
     }
-    let mean_executing = time.share * workers as f64;
+    let mean_executing = total.executing_ns as f64 / time.elapsed_ns as f64;
     let Some(idle_share) = share(total.idle_no_ready_ns) else {
         let idle_share = total.share(total.idle_ns);
         let is_idle =
@@ -131,16 +131,13 @@ fn overloaded_worker(report: &Report, time: &Utilisation, running: usize) -> Opt
     let (busiest, others) = shares
         .split_first()
         .filter(|(_, others)| !others.is_empty())?;
+    // Workers that took turns are taken for one.
+    let rivals = time.at_once.checked_sub(1).filter(|&rivals| rivals > 0)?;
     let mean = |count: usize| {
-        let shares = others[..count]
-            .iter()
-            .map(|other| other.split.share(other.split.executing_ns));
-        shares.sum::<f64>() / count as f64
+        let (taken, count) = if rivals < others.len() { (others.len(), rivals) } else { (count, count) };
+        others[..taken].iter().map(|other| other.share_of_job()).sum::<f64>() / count as f64
     };
-    let (split, busy_share) = (
-        busiest.split,
-        busiest.split.share(busiest.split.executing_ns),
-    );
+    let (split, busy_share) = (busiest.split, busiest.share_of_job());
     // A chain may well stay on one worker, but no other could have helped it.
     let could_share = match busiest.backlog_ns {
         Some(ns) => split.share(ns.into()) >= OVERLOADED_BACKLOG,

@@ -2,8 +2,6 @@
 //!
 //! The tracer makes the one estimate, and writes it into the trace. This only sums it.
 
-use std::ops::RangeInclusive;
-
 use trace_format::Definition;
 
 use super::document::{Overhead, Report, ShortTasks};
@@ -24,7 +22,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn add(&mut self, recording: &Recording, window_ns: &RangeInclusive<u64>) {
+    pub fn add(&mut self, recording: &Recording) {
         for (_, definition) in recording.definitions() {
             match definition {
                 Definition::Overhead(overhead) => {
@@ -32,7 +30,7 @@ impl Totals {
                     *hits = hits.saturating_add(overhead.hits);
                     *ns = ns.saturating_add(overhead.estimated_ns);
                 }
-                Definition::PeakOverhead(peak) if window_ns.contains(&peak.time_ns) => {
+                Definition::PeakOverhead(peak) => {
                     self.peak_share = Some(peak.share.max(self.peak_share.unwrap_or(0.0)));
                 }
                 _ => {}
@@ -64,7 +62,7 @@ impl Totals {
             estimated_ns,
             available_ns,
             share: available_ns.map(|ns| estimated_ns as f64 / ns as f64),
-            peak_share: self.peak_share,
+            peak_share: self.peak_share.filter(|_| !is_partial),
         })
     }
 }

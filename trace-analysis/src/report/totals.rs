@@ -60,7 +60,7 @@ impl Totals {
         if let Some(timeline) = tallies.timeline {
             self.timeline.add(resolver, timeline);
         }
-        self.overhead.add(recording, &selection.window_ns);
+        self.overhead.add(recording);
     }
 
     pub fn into_report(mut self, names: &Names, filter: &Filter) -> Report {

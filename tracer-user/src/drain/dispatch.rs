@@ -140,7 +140,9 @@ impl<S: Sink> Dispatch<S> {
             process
                 .meter
                 .count(Some(hit.tid), hit.site, hits.into(), cost_ns);
-            process.begin_image(&mut self.sink);
+            if !process.is_recorded {
+                process.inherit_probes(&mut self.sink);
+            }
             if !is_filtered {
                 process.lowering.hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
             }
@@ -310,15 +312,12 @@ impl<S: Sink> Dispatch<S> {
         for site in live.probes.iter().flat_map(|probes| &probes.sites) {
             self.sites[slot_of(site.id) as usize].is_live = true;
         }
-        let (RecordedProcess { lowering, .. }, sink) = self.recorded(live.pid);
-        for probes in live.probes {
-            sink.define(Definition::Probes(Probes { live_ns, ..probes }));
-        }
+        let (process, sink) = self.recorded(live.pid);
+        let probes = (live.probes.into_iter()).map(|probes| Probes { live_ns, ..probes });
+        process.describe(probes.collect(), live.coverage, live.replaces, sink);
+        let lowering = &mut process.lowering;
         if let Some(space) = live.space {
             lowering.names.set_space(space);
-        }
-        for (profile, coverage) in live.coverage {
-            lowering.cover(profile, coverage, sink);
         }
         for table in live.tables {
             lowering.add_table(table, live_ns, sink);

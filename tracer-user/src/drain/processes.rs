@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use trace_format::definition::Image;
+use trace_format::definition::{Coverage, Image, Probes};
 use trace_format::{Definition, Event, Kind, Source};
 use tracer_plan::plan::{Planner, Site, Switches};
 
@@ -32,6 +32,9 @@ pub struct RecordedProcess {
     /// The current image or, unless it `is_recorded`, the next one to be.
     pub image: Image,
     pub is_recorded: bool,
+    /// What was said of the live probes, which is true of any later image in which they fire.
+    probes: Vec<Probes>,
+    coverage: Vec<(usize, Coverage)>,
     planner: Arc<Planner>,
 }
 
@@ -48,6 +51,8 @@ impl RecordedProcess {
                 process: number,
             },
             is_recorded: false,
+            probes: Vec::new(),
+            coverage: Vec::new(),
             planner,
         }
     }
@@ -58,6 +63,27 @@ impl RecordedProcess {
         if !std::mem::replace(&mut self.is_recorded, true) && self.image.number > 0 {
             output.define(Definition::Image(self.image));
         }
+    }
+
+    /// Puts the description of more probes in the trace. They may be all that there are now.
+    pub fn describe(&mut self, probes: Vec<Probes>, coverage: Vec<(usize, Coverage)>, replaces: bool, output: &mut dyn Output) {
+        (probes.iter()).for_each(|probes| output.define(Definition::Probes(probes.clone())));
+        for (profile, coverage) in coverage.iter().cloned() {
+            self.lowering.cover(profile, coverage, output);
+        }
+        self.probes.retain(|_| !replaces);
+        self.probes.extend(probes);
+        if !coverage.is_empty() {
+            self.coverage = coverage;
+        }
+    }
+
+    /// Begins an image in which the probes of the one before have fired.
+    #[cold]
+    pub fn inherit_probes(&mut self, output: &mut dyn Output) {
+        self.begin_image(output);
+        let (probes, coverage) = (std::mem::take(&mut self.probes), std::mem::take(&mut self.coverage));
+        self.describe(probes, coverage, true, output);
     }
 
     pub fn end_image(&mut self, time_ns: u64, output: &mut dyn Output) {

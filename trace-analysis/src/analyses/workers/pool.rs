@@ -36,7 +36,9 @@ pub struct Pool {
     pub unready_ns: u64,
     pub has_gaps: bool,
     /// The end of the latest gap, or 0.
-    pub blind_until_ns: u64,
+    pub gap_end_ns: u64,
+    /// The same, but no earlier than the time window.
+    blind_until_ns: u64,
     /// What to take from a time after that gap to get the reading of the first clock.
     lag_ns: u64,
 }
@@ -78,6 +80,6 @@ impl Pool {
         let from_ns = now_ns.max(self.blind_until_ns);
         self.blind_until_ns = from_ns.max(until_ns);
         self.lag_ns += self.blind_until_ns - from_ns;
-        self.has_gaps = true;
+        (self.has_gaps, self.gap_end_ns) = (true, self.gap_end_ns.max(until_ns));
     }
 }

@@ -125,6 +125,8 @@ impl Tally {
                 }
             }
             sight.knows_ready &= sight.saw(&TASKS);
+            // A task that was never seen ready may have lost that event alone.
+            sight.knows_ready &= pool.unready_ns == 0 || !recording.losses.has_lost_values;
             if recording.began_late(owner) {
                 let first_ns = pool.first_ns.unwrap_or(pool.last_ns);
                 let uncounted_ns = pool.unready_ns.saturating_sub(first_ns);

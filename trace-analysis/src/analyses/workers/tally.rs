@@ -74,10 +74,11 @@ impl Tally {
             }
             _ => {
                 self.gaps.add(scope, until_ns);
-                let images = (self.by_pid.iter())
-                    .filter(|&(&pid, _)| scope.contains(Thread { pid, tid: 0 }));
-                let pools = images.flat_map(|(_, sources)| sources);
-                Vec::from_iter(pools.flat_map(|source| {
+                let pools = match scope {
+                    Scope::Process(pid) => self.by_pid.get(&pid).cloned().unwrap_or_default(),
+                    _ => self.by_pid.values().flatten().copied().collect(),
+                };
+                Vec::from_iter(pools.into_iter().flat_map(|source| {
                     let pool = &mut self.pools[source.index()];
                     pool.interrupt(self.now_ns, until_ns);
                     pool.timesheets.clone()
@@ -168,7 +169,7 @@ impl Tally {
         pool.uses |= usage.bit();
         let counted_as = match usage {
             // Its end may be lost in the same gap.
-            _ if pool.blind_until_ns > interval.first.start_ns => Use::Unknown,
+            _ if pool.gap_end_ns > interval.first.start_ns => Use::Unknown,
             Use::Executing if !interval.is_match => Use::ExecutingOther,
             _ => usage,
         };

@@ -56,6 +56,7 @@ impl Totals {
         jobs.values_mut().for_each(join_overlaps);
 
         let (mut workers, mut windows) = (BTreeMap::<u32, WorkerTime>::new(), Vec::new());
+        let mut changes = Vec::new();
         for pool in &self.pools {
             let (jobs, own) = (&jobs[&*pool.runtime], own_window(pool));
             let job = jobs.iter().find(|job| own.is_none_or(|own| own.0 <= job.1));
@@ -68,13 +69,15 @@ impl Totals {
                 let (begin_ns, end_ns) = life_ns.within(from_ns, until_ns);
                 if begin_ns < end_ns {
                     let (worker, split) = (ids.of(Some(key))?, split.within(end_ns - begin_ns));
-                    let backlog_ns = pool.backlog_ns;
+                    let (backlog_ns, job_ns) = (pool.backlog_ns, u128::from(until_ns - from_ns));
+                    changes.extend([(begin_ns, 1), (end_ns, -1)]);
                     (workers.entry(worker))
-                        .and_modify(|sum| sum.split = sum.split + split)
+                        .and_modify(|sum| (sum.split, sum.job_ns) = (sum.split + split, sum.job_ns + job_ns))
                         .or_insert(WorkerTime {
                             worker,
                             split,
                             backlog_ns,
+                            job_ns,
                         });
                 }
             }
@@ -84,19 +87,28 @@ impl Totals {
         let workers: Vec<_> = workers.into_values().collect();
         let splits = || workers.iter().map(|worker| worker.split);
         let total = splits().reduce(|sum, split| sum + split)?;
-        // The mean is scaled to the busiest's window, so that a short life is not taken for idling.
-        let busiest = splits().max_by_key(|split| split.executing_ns)?;
-        let mean_ns =
-            total.executing_ns as f64 / (total.window_ns as f64 / busiest.window_ns as f64);
+        let elapsed_ns = (windows.iter().map(|(from_ns, until_ns)| until_ns - from_ns)).sum();
+        changes.sort_unstable();
+        let living = changes.iter().scan(0, |living, &(_, change): &(u64, isize)| {
+            *living += change;
+            Some(living.unsigned_abs())
+        });
+        let at_once = living.max()?.min(workers.len());
+        let busiest = workers.iter().max_by_key(|worker| worker.split.executing_ns)?;
+        let (busiest_ns, mut mean_ns) = (busiest.split.executing_ns, total.executing_ns as f64 / at_once as f64);
+        // Workers that took turns are taken for one, and for as long as the busiest's job.
+        if at_once < workers.len() {
+            mean_ns *= busiest.job_ns as f64 / elapsed_ns as f64;
+        }
         Some(Utilisation {
             from_ns: windows.first()?.0,
             until_ns: windows.last()?.1,
-            elapsed_ns: (windows.iter().map(|(from_ns, until_ns)| until_ns - from_ns)).sum(),
+            elapsed_ns,
             share: total.share(total.executing_ns),
-            imbalance: (busiest.executing_ns > 0)
-                .then(|| (busiest.executing_ns as f64 / mean_ns).max(1.0)),
+            imbalance: (busiest_ns > 0).then(|| (busiest_ns as f64 / mean_ns).max(1.0)),
             total,
             workers,
+            at_once,
         })
     }
 }

@@ -15,15 +15,9 @@ pub struct Utilisation {
     pub imbalance: Option<f64>,
     pub total: Split,
     pub workers: Vec<WorkerTime>,
-}
-
-impl Utilisation {
-    /// How many workers there were at a time, on average. Some may have lived for only a part.
-    pub fn workers_at_once(&self) -> usize {
-        (self.total.window_ns as f64 / self.elapsed_ns as f64)
-            .round()
-            .max(1.0) as usize
-    }
+    /// The most workers that lived at one time.
+    #[serde(skip)]
+    pub at_once: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -34,6 +28,16 @@ pub struct WorkerTime {
     /// How long its runtime had two or more tasks executing or ready.
     #[serde(skip)]
     pub backlog_ns: Option<u64>,
+    /// The window of its job, which may be longer than its life.
+    #[serde(skip)]
+    pub job_ns: u128,
+}
+
+impl WorkerTime {
+    /// One that ends when its share of the work is done has still done less than the others.
+    pub fn share_of_job(&self) -> f64 {
+        self.split.executing_ns as f64 / self.job_ns as f64
+    }
 }
 
 /// Executing, fetching, overhead, idle and unknown time make up the window.
