@@ -68,7 +68,7 @@ pub struct Story<S = TraceFile> {
     pub warnings: Vec<String>,
     /// Hits are on the sites from this one on, which are the latest unless a story says otherwise.
     pub first_site: u32,
-    pub next_site: u32,
+    next_site: u32,
     messages: Sender<(u64, Message)>,
     directory: TempDir,
 }

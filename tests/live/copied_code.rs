@@ -1,0 +1,49 @@
+//! A program that moves its code survives its probes, and the user is told why they do not fire.
+
+use crate::harness::{Report, TRACER};
+
+const BUILD: &str = "cc -O2 $WORKLOADS/moves.c -o moves";
+const STEP: [&str; 2] = ["--call", "step(i64)"];
+const REASON: &str = "runs a copy of this code";
+
+#[track_caller]
+fn assert_explained(report: &Report) {
+    assert!(report["events"]["lost"].is_null(), "{report:?}");
+    assert!(report["traces"][0]["probes"].to_string().contains(REASON), "{report:?}");
+}
+
+#[test]
+fn a_launched_program_survives_moving_its_code() {
+    let scene = scene!();
+    scene.shell(BUILD);
+    for (part, options) in [("page", &[][..]), ("all", &[]), ("page", &["--no-follow"])] {
+        let command = [&[TRACER, "run"], options, &STEP, &["./moves", part, "early"]].concat();
+        let run = scene.run(&command).success();
+        assert_eq!(run.last_json()["sum"], 4950);
+        assert!(run.stderr.contains(REASON), "{}", run.stderr);
+        assert_explained(&scene.report());
+    }
+}
+
+#[test]
+fn a_program_survives_moving_its_code_after_an_attach() {
+    let scene = scene!();
+    scene.shell(BUILD);
+    let workload = scene.ready(&["./moves", "page", "late"]);
+    let tracer = scene.attach(workload.pid(), &STEP);
+    assert_eq!(workload.finish().success().last_json()["sum"], 4950);
+    tracer.finish().success();
+    assert_explained(&scene.report());
+}
+
+#[test]
+fn an_attach_to_code_that_has_moved_is_refused_with_the_reason() {
+    let scene = scene!();
+    scene.shell(BUILD);
+    for part in ["page", "all"] {
+        let workload = scene.ready(&["./moves", part, "early"]);
+        let pid = workload.pid().to_string();
+        (scene.run(&[&[TRACER, "attach", "--pid", &pid], &STEP[..]].concat())).failure(1, &[REASON]);
+        assert_eq!(workload.finish().success().last_json()["sum"], 4950);
+    }
+}
