@@ -9,7 +9,10 @@ const REASON: &str = "runs a copy of this code";
 #[track_caller]
 fn assert_explained(report: &Report) {
     assert!(report["events"]["lost"].is_null(), "{report:?}");
-    assert!(report["traces"][0]["probes"].to_string().contains(REASON), "{report:?}");
+    assert!(
+        report["traces"][0]["probes"].to_string().contains(REASON),
+        "{report:?}"
+    );
 }
 
 #[test]
@@ -17,7 +20,13 @@ fn a_launched_program_survives_moving_its_code() {
     let scene = scene!();
     scene.shell(BUILD);
     for (part, options) in [("page", &[][..]), ("all", &[]), ("page", &["--no-follow"])] {
-        let command = [&[TRACER, "run"], options, &STEP, &["./moves", part, "early"]].concat();
+        let command = [
+            &[TRACER, "run"],
+            options,
+            &STEP,
+            &["./moves", part, "early"],
+        ]
+        .concat();
         let run = scene.run(&command).success();
         assert_eq!(run.last_json()["sum"], 4950);
         assert!(run.stderr.contains(REASON), "{}", run.stderr);
@@ -43,7 +52,8 @@ fn an_attach_to_code_that_has_moved_is_refused_with_the_reason() {
     for part in ["page", "all"] {
         let workload = scene.ready(&["./moves", part, "early"]);
         let pid = workload.pid().to_string();
-        (scene.run(&[&[TRACER, "attach", "--pid", &pid], &STEP[..]].concat())).failure(1, &[REASON]);
+        (scene.run(&[&[TRACER, "attach", "--pid", &pid], &STEP[..]].concat()))
+            .failure(1, &[REASON]);
         assert_eq!(workload.finish().success().last_json()["sum"], 4950);
     }
 }

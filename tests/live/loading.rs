@@ -18,7 +18,11 @@ fn random_programs_have_every_call_recorded() {
     build(&scene);
     for seed in 1..=8 {
         scene.shell("rm -f calls");
-        let (truth, report) = scene.trace(Start::Launched, &VISIT, &["./shuffle", &seed.to_string(), "30"]);
+        let (truth, report) = scene.trace(
+            Start::Launched,
+            &VISIT,
+            &["./shuffle", &seed.to_string(), "30"],
+        );
         assert_eq!(report.counts()["visit"], truth["calls"], "seed {seed}");
     }
 }
@@ -32,7 +36,12 @@ fn a_library_that_takes_the_place_of_another_is_probed() {
     for library in ["./libshuffle0.so", "./libshuffle1.so"] {
         workload.tell(library);
         workload.await_stdout(library);
-        let is_planned = || scene.analyzer(&["report", "--format", "json"]).stdout.contains(&library[1..]);
+        let is_planned = || {
+            scene
+                .analyzer(&["report", "--format", "json"])
+                .stdout
+                .contains(&library[1..])
+        };
         eventually(|| traps(workload.pid()) == 1 && is_planned());
         workload.tell("call");
         workload.await_stdout("did call");
@@ -52,12 +61,20 @@ fn a_library_that_came_and_went_unprobed_is_a_loss_and_is_probed_the_next_time()
     workload.await_stdout("did");
     let tracer = scene.attach(workload.pid(), &VISIT);
     workload.tell("!./libshuffle1.so");
-    eventually(|| scene.analyzer(&["report", "--format", "json"]).stdout.contains("/libshuffle1.so"));
+    eventually(|| {
+        scene
+            .analyzer(&["report", "--format", "json"])
+            .stdout
+            .contains("/libshuffle1.so")
+    });
     workload.tell("!./libshuffle1.so");
     workload.finish().success();
     tracer.finish().success();
     // On a crowded machine, the probe can be in time for the first call too.
     let report = scene.report();
-    assert!(report.counts()["visit"] == 2 || report["events"]["lost"].is_null(), "{report:?}");
+    assert!(
+        report.counts()["visit"] == 2 || report["events"]["lost"].is_null(),
+        "{report:?}"
+    );
     assert!(report.counts()["visit"].as_u64() >= Some(1));
 }

@@ -90,12 +90,21 @@ fn a_gap_that_reaches_into_the_window_is_stated_with_its_scope() {
 
 #[test]
 fn a_burst_that_outgrows_the_size_limit_leaves_its_newest_events() {
-    let plan = FlightPlan { keep: Duration::from_secs(30), limits: Vec::new(), max_triggers: 1 };
-    let mut story = Story::with(None, Some(64 << 10), |output| FlightRecorder::new(output, &plan, 0).unwrap());
+    let plan = FlightPlan {
+        keep: Duration::from_secs(30),
+        limits: Vec::new(),
+        max_triggers: 1,
+    };
+    let mut story = Story::with(None, Some(64 << 10), |output| {
+        FlightRecorder::new(output, &plan, 0).unwrap()
+    });
     let scattered = |number: u64| number.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() >> 1;
     (0..50_000).for_each(|number| story.hit(101, "mark", &[scattered(number)]));
     let trace = story.stop_and_read();
     let texts = trace.texts();
     assert!((2000..50_000).contains(&texts.len()), "{}", texts.len());
-    assert_eq!(texts[texts.len() - 1], format!("mark {}", scattered(49_999)));
+    assert_eq!(
+        texts[texts.len() - 1],
+        format!("mark {}", scattered(49_999))
+    );
 }

@@ -133,7 +133,11 @@ impl<S: Sink> Story<S> {
             ..Probes::default()
         }];
         let first_id = self.first_site;
-        self.send(Message::Sites { pid, first_id, sites });
+        self.send(Message::Sites {
+            pid,
+            first_id,
+            sites,
+        });
         Message::Live(Box::new(LiveProbes {
             pid,
             probes,

@@ -11,7 +11,7 @@ use trace_format::definition::End;
 
 use super::error::ReadError;
 use super::input::{Format, Input};
-use super::sink::Sink;
+use super::intake::Intake;
 use super::summary::Summary;
 use super::{coreprof, fxt, own, projections};
 
@@ -81,11 +81,11 @@ fn read_input(
         own::read(input.bytes, &mut recording, visit)?;
         return Ok(recording);
     }
-    let sink = &mut Sink::new(&mut recording, &mut visit);
+    let intake = &mut Intake::new(&mut recording, &mut visit);
     match input.format {
-        Format::Fxt => fxt::read(input.bytes, sink)?,
-        Format::Coreprof => coreprof::read(path, input, reading.coreprof, sink)?,
-        _ => projections::read(path, input, sink)?,
+        Format::Fxt => fxt::read(input.bytes, intake)?,
+        Format::Coreprof => coreprof::read(path, input, reading.coreprof, intake)?,
+        _ => projections::read(path, input, intake)?,
     }
     let time_ns = recording.end_ns();
     recording.end = (recording.damage_count == 0).then(|| End {

@@ -137,7 +137,11 @@ fn text(sample: &str) -> String {
 
 #[test]
 fn diff() {
-    let formats = ["text", "csv"].map(|format| printed(&format!("diff traces/libgomp.trace traces/libomp.trace --format {format}")));
+    let formats = ["text", "csv"].map(|format| {
+        printed(&format!(
+            "diff traces/libgomp.trace traces/libomp.trace --format {format}"
+        ))
+    });
     insta::with_settings!({
         snapshot_path => "../golden",
         prepend_module_to_snapshot => false,

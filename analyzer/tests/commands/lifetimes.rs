@@ -106,9 +106,13 @@ fn a_worker_is_idle_only_while_its_thread_lives() {
 #[test]
 fn a_thread_that_ends_when_its_small_share_is_done_shows_the_imbalance() {
     let mut trace = Trace::starpu();
-    trace.coverage("queue_wait", Some("it has no queue")).workers(2);
+    trace
+        .coverage("queue_wait", Some("it has no queue"))
+        .workers(2);
     trace.job(1, "much", 0, [0, 0, 95_000_000]);
-    trace.job(2, "little", 1, [0, 0, 5_000_000]).at(5_000_000, Kind::ThreadEnd {});
+    trace
+        .job(2, "little", 1, [0, 0, 5_000_000])
+        .at(5_000_000, Kind::ThreadEnd {});
     let report = trace.report();
     assert_eq!(report["utilisation"]["imbalance"], 1.9);
     assert_eq!(report["findings"][0]["kind"], "overloaded_worker");
@@ -117,15 +121,27 @@ fn a_thread_that_ends_when_its_small_share_is_done_shows_the_imbalance() {
 #[test]
 fn threads_that_take_turns_are_one_worker_at_a_time() {
     let mut trace = Trace::starpu();
-    trace.coverage("queue_wait", Some("it has no queue")).workers(11);
+    trace
+        .coverage("queue_wait", Some("it has no queue"))
+        .workers(11);
     trace.job(0, "long", 0, [0, 0, 100_000_000]);
     for turn in 1..=10 {
         let [begin_ns, end_ns] = [turn - 1, turn].map(|turn| turn * 10_000_000);
-        trace.thread(100 + turn as u32).at(begin_ns, Kind::ThreadBegin {});
-        trace.job(turn, "short", turn as u32, [begin_ns, begin_ns, end_ns]).at(end_ns, Kind::ThreadEnd {});
+        trace
+            .thread(100 + turn as u32)
+            .at(begin_ns, Kind::ThreadBegin {});
+        trace
+            .job(turn, "short", turn as u32, [begin_ns, begin_ns, end_ns])
+            .at(end_ns, Kind::ThreadEnd {});
     }
     let report = trace.report();
-    assert_eq!([&report["utilisation"]["imbalance"], &report["utilisation"]["share"]], [1.0, 1.0]);
+    assert_eq!(
+        [
+            &report["utilisation"]["imbalance"],
+            &report["utilisation"]["share"]
+        ],
+        [1.0, 1.0]
+    );
     assert_eq!(report["findings"], json!([]));
 }
 

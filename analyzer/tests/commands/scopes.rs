@@ -87,14 +87,27 @@ fn an_export_says_what_it_did_not_draw() {
 #[test]
 fn a_lost_ready_event_leaves_the_queue_unknown() {
     let mut trace = Trace::starpu();
-    trace.workers(1).job(1, "seen", 0, [0, 0, 10]).lose_one(20, LossScope::Value);
+    trace
+        .workers(1)
+        .job(1, "seen", 0, [0, 0, 10])
+        .lose_one(20, LossScope::Value);
     trace.start(90, 2, "lost").end(100, 2);
-    assert_eq!(trace.report()["utilisation"]["total"]["idle_no_ready_ns"], json!(null));
+    assert_eq!(
+        trace.report()["utilisation"]["total"]["idle_no_ready_ns"],
+        json!(null)
+    );
 }
 
 #[test]
 fn a_gap_before_the_time_window_spoils_nothing_in_it() {
     let mut trace = Trace::starpu();
-    trace.workers(1).job(1, "early", 0, [0, 0, 2]).lose([3, 4], None, None).job(2, "long", 0, [10, 10, 1000]);
-    assert_eq!(trace.json("workers --from 500ns")["utilisation"]["share"], 1.0);
+    trace
+        .workers(1)
+        .job(1, "early", 0, [0, 0, 2])
+        .lose([3, 4], None, None)
+        .job(2, "long", 0, [10, 10, 1000]);
+    assert_eq!(
+        trace.json("workers --from 500ns")["utilisation"]["share"],
+        1.0
+    );
 }

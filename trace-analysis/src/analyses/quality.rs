@@ -178,7 +178,9 @@ fn trace(recording: &Recording) -> Trace {
         path: recording.path.clone(),
         host: recording.host(),
         time_unit: recording.time_unit,
-        cpus: [allowed_cpus.len() as u32, run.map_or(0, |run| run.cpus)].into_iter().find(|&cpus| cpus > 0),
+        cpus: [allowed_cpus.len() as u32, run.map_or(0, |run| run.cpus)]
+            .into_iter()
+            .find(|&cpus| cpus > 0),
         allowed_cpus,
         kernel: (run.map(|run| run.kernel.clone())).filter(|kernel| !kernel.is_empty()),
         recorder: run.map(|run| run.recorder.clone()),

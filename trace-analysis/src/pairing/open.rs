@@ -305,7 +305,11 @@ impl<N: Default> OpenIntervals<N> {
     #[cold]
     fn add_to_index(&mut self, key: usize) {
         if let Some(index) = &mut self.by_pid {
-            index.keys.entry(self.open[key].segment.thread.pid).or_default().push(key);
+            index
+                .keys
+                .entry(self.open[key].segment.thread.pid)
+                .or_default()
+                .push(key);
             index.room -= 1;
         }
         self.by_pid.take_if(|index| index.room == 0);
@@ -318,7 +322,11 @@ impl<N: Default> OpenIntervals<N> {
             self.by_pid = Some(PidIndex { keys, room });
             (0..self.open.len()).for_each(|key| self.add_to_index(key));
         }
-        (self.by_pid.as_mut().and_then(|index| index.keys.remove(&pid))).unwrap_or_default()
+        (self
+            .by_pid
+            .as_mut()
+            .and_then(|index| index.keys.remove(&pid)))
+        .unwrap_or_default()
     }
 
     fn give_up(

@@ -61,7 +61,9 @@ impl Report {
         let mut cpus = BTreeSet::new();
         for trace in &self.quality.traces {
             let all = (0..trace.cpus?.min(MOST_CPUS)).filter(|_| trace.allowed_cpus.is_empty());
-            cpus.extend((trace.allowed_cpus.iter().copied().chain(all)).map(|cpu| (&trace.host, cpu)));
+            cpus.extend(
+                (trace.allowed_cpus.iter().copied().chain(all)).map(|cpu| (&trace.host, cpu)),
+            );
         }
         Some(cpus.len())
     }

@@ -134,8 +134,16 @@ fn overloaded_worker(report: &Report, time: &Utilisation, running: usize) -> Opt
     // Workers that took turns are taken for one.
     let rivals = time.at_once.checked_sub(1).filter(|&rivals| rivals > 0)?;
     let mean = |count: usize| {
-        let (taken, count) = if rivals < others.len() { (others.len(), rivals) } else { (count, count) };
-        others[..taken].iter().map(|other| other.share_of_job()).sum::<f64>() / count as f64
+        let (taken, count) = if rivals < others.len() {
+            (others.len(), rivals)
+        } else {
+            (count, count)
+        };
+        others[..taken]
+            .iter()
+            .map(|other| other.share_of_job())
+            .sum::<f64>()
+            / count as f64
     };
     let (split, busy_share) = (busiest.split, busiest.share_of_job());
     // A chain may well stay on one worker, but no other could have helped it.

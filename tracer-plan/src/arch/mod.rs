@@ -14,8 +14,8 @@ pub use self::x86_64::accessor::Accessor;
 pub use self::x86_64::binary::Binary;
 pub use self::x86_64::body::Body;
 pub use self::x86_64::decode::{
-    BREAKPOINT, BranchTarget, Cost, Instruction, disassemble, global_operand, instruction_at, instructions,
-    is_direct_call, jump_target, taken, target, virtual_call_offset,
+    BREAKPOINT, BranchTarget, Cost, Instruction, disassemble, global_operand, instruction_at,
+    instructions, is_direct_call, jump_target, taken, target, virtual_call_offset,
 };
 pub use self::x86_64::exits::{ExitKind, exits, loops_to_entry, runs_on_to};
 pub use self::x86_64::machine::{Machine, stored_field};

@@ -68,11 +68,21 @@ impl<S: Sink> Dispatch<S> {
 
     pub fn receive(&mut self, time_ns: u64, message: Message) {
         match message {
-            Message::Sites { pid, first_id, sites } => {
+            Message::Sites {
+                pid,
+                first_id,
+                sites,
+            } => {
                 self.first_images.entry(pid).or_default();
                 for (site, id) in sites.into_iter().map(Some).zip(first_id..) {
                     let (added_ns, is_live) = (time_ns, false);
-                    *grown_to(&mut self.sites, slot_of(id) as usize) = ProbedSite { id, pid, added_ns, site, is_live };
+                    *grown_to(&mut self.sites, slot_of(id) as usize) = ProbedSite {
+                        id,
+                        pid,
+                        added_ns,
+                        site,
+                        is_live,
+                    };
                 }
             }
             Message::Stop { reason } => {
@@ -144,7 +154,9 @@ impl<S: Sink> Dispatch<S> {
                 process.inherit_probes(&mut self.sink);
             }
             if !is_filtered {
-                process.lowering.hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
+                process
+                    .lowering
+                    .hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
             }
         }
     }
@@ -292,7 +304,11 @@ impl<S: Sink> Dispatch<S> {
                     process.lowering.names.unmap(region.addresses.start);
                 }
                 let region = *region;
-                (self.governor.notices).push(Notice::Mapped { pid, time_ns, region });
+                (self.governor.notices).push(Notice::Mapped {
+                    pid,
+                    time_ns,
+                    region,
+                });
             }
             _ if !process.is_recorded => {}
             Lifecycle::ThreadBegin { tid } => {

@@ -21,7 +21,11 @@ pub enum Message {
     /// It goes into the trace as it is.
     Define(Definition),
     /// It is sent before the sites can be hit. Their ids count from `first_id`.
-    Sites { pid: u32, first_id: u32, sites: Vec<Arc<Site>> },
+    Sites {
+        pid: u32,
+        first_id: u32,
+        sites: Vec<Arc<Site>>,
+    },
     /// The hits of these probes count from now on.
     Live(Box<LiveProbes>),
     /// No hit on the process's sites so far counts any more.
@@ -67,5 +71,9 @@ pub enum Notice {
     /// Their events are no longer made, so their probes can go.
     SwitchedOff { pid: u32, switches: Vec<Switch> },
     /// The process has mapped code.
-    Mapped { pid: u32, time_ns: u64, region: Region },
+    Mapped {
+        pid: u32,
+        time_ns: u64,
+        region: Region,
+    },
 }

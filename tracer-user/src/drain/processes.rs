@@ -66,7 +66,13 @@ impl RecordedProcess {
     }
 
     /// Puts the description of more probes in the trace. They may be all that there are now.
-    pub fn describe(&mut self, probes: Vec<Probes>, coverage: Vec<(usize, Coverage)>, replaces: bool, output: &mut dyn Output) {
+    pub fn describe(
+        &mut self,
+        probes: Vec<Probes>,
+        coverage: Vec<(usize, Coverage)>,
+        replaces: bool,
+        output: &mut dyn Output,
+    ) {
         (probes.iter()).for_each(|probes| output.define(Definition::Probes(probes.clone())));
         for (profile, coverage) in coverage.iter().cloned() {
             self.lowering.cover(profile, coverage, output);
@@ -82,7 +88,10 @@ impl RecordedProcess {
     #[cold]
     pub fn inherit_probes(&mut self, output: &mut dyn Output) {
         self.begin_image(output);
-        let (probes, coverage) = (std::mem::take(&mut self.probes), std::mem::take(&mut self.coverage));
+        let (probes, coverage) = (
+            std::mem::take(&mut self.probes),
+            std::mem::take(&mut self.coverage),
+        );
         self.describe(probes, coverage, true, output);
     }
 

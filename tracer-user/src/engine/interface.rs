@@ -32,8 +32,12 @@ pub trait Engine {
 /// Something begins or ends in a process.
 #[derive(Clone, Debug)]
 pub enum Lifecycle {
-    ThreadBegin { tid: u32 },
-    ThreadEnd { tid: u32 },
+    ThreadBegin {
+        tid: u32,
+    },
+    ThreadEnd {
+        tid: u32,
+    },
     Exec,
     /// Memory has become executable.
     Mapped(Box<Region>),

@@ -28,11 +28,17 @@ impl Breakpoint {
         let original = self.binary.bytes_from(self.stated);
         let original = &original[..original.len().min(COMPARED_BYTES)];
         let mut found = original.to_vec();
-        let memory = OpenOptions::new().read(true).write(true).open(format!("/proc/{tid}/mem"));
-        let Ok(memory) = memory.and_then(|file: File| file.read_exact_at(&mut found, self.address).and(Ok(file))) else {
+        let memory = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/{tid}/mem"));
+        let Ok(memory) = memory
+            .and_then(|file: File| file.read_exact_at(&mut found, self.address).and(Ok(file)))
+        else {
             return false;
         };
-        let is_copy = (found.iter().zip(original)).all(|(&found, &own)| found == own || found == BREAKPOINT);
+        let is_copy =
+            (found.iter().zip(original)).all(|(&found, &own)| found == own || found == BREAKPOINT);
         match (original, is_copy) {
             ([own, ..], true) if *own != BREAKPOINT => {
                 found[0] == *own || memory.write_all_at(&[*own], self.address).is_ok()

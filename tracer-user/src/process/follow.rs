@@ -91,7 +91,9 @@ impl Follower {
         match status {
             Status::Signal(libc::SIGTRAP) if self.undo_breakpoint(tid) => {
                 let pid = status_field(tid, "Tgid").and_then(|pid| pid.parse().ok());
-                handle(Change::Copied { pid: pid.unwrap_or(tid) });
+                handle(Change::Copied {
+                    pid: pid.unwrap_or(tid),
+                });
             }
             Status::Signal(own) => signal = own,
             Status::Ended(status) => {
@@ -102,7 +104,11 @@ impl Follower {
             _ if self.is_letting_go => {}
             Status::Started if is_new && has_own_memory(tid) => {
                 let is_watched = handle(Change::Forked { pid: tid }) == Watch::ForLibraries;
-                startup = is_watched.then_some(Startup { loader: None, has_new_code: false, stops_left: PATIENCE });
+                startup = is_watched.then_some(Startup {
+                    loader: None,
+                    has_new_code: false,
+                    stops_left: PATIENCE,
+                });
             }
             Status::Exec => {
                 self.breakpoints.remove(&tid);
@@ -129,13 +135,16 @@ impl Follower {
             _ => Resume::Freely,
         };
         ptrace::resume(tid, how, signal);
-        self.threads.insert(tid, startup.filter(|_| !self.is_letting_go));
+        self.threads
+            .insert(tid, startup.filter(|_| !self.is_letting_go));
     }
 
     /// A child has its parent's copies, so the breakpoints of every process are tried.
     fn undo_breakpoint(&self, tid: u32) -> bool {
         let mut all = self.breakpoints.values().flatten();
-        ptrace::undo_breakpoint(tid, |address| all.any(|known| known.address == address && known.remove(tid)))
+        ptrace::undo_breakpoint(tid, |address| {
+            all.any(|known| known.address == address && known.remove(tid))
+        })
     }
 }
 

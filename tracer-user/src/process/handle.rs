@@ -64,12 +64,15 @@ impl Process {
     /// thread shows no memory and no files, though its process runs on.
     pub fn live_thread(&self, leaving: Option<u32>) -> Option<u32> {
         let is_live = |tid: &u32| Some(*tid) != leaving && self.code_size(*tid).is_some();
-        Some(self.pid).filter(is_live).or_else(|| self.threads().find(is_live))
+        Some(self.pid)
+            .filter(is_live)
+            .or_else(|| self.threads().find(is_live))
     }
 
     pub fn threads(&self) -> impl Iterator<Item = u32> + use<> {
         let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid));
-        (entries.into_iter().flatten()).filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        (entries.into_iter().flatten())
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
     }
 
     /// The CPUs on which any of its threads may run.
@@ -81,9 +84,18 @@ impl Process {
     }
 
     pub fn age(&self) -> Option<Duration> {
-        let stat = procfs::process::Process::new(self.pid.cast_signed()).ok()?.stat().ok()?;
-        let born = Duration::from_secs_f64(stat.starttime as f64 / procfs::ticks_per_second() as f64);
-        Some(Uptime::current().ok()?.uptime_duration().saturating_sub(born))
+        let stat = procfs::process::Process::new(self.pid.cast_signed())
+            .ok()?
+            .stat()
+            .ok()?;
+        let born =
+            Duration::from_secs_f64(stat.starttime as f64 / procfs::ticks_per_second() as f64);
+        Some(
+            Uptime::current()
+                .ok()?
+                .uptime_duration()
+                .saturating_sub(born),
+        )
     }
 
     /// The size of the executable mappings, which is cheap to watch for loaded libraries. `None`

@@ -89,10 +89,14 @@ impl BinaryCache {
             let opened = self.binary(&directory, &region);
             let opened =
                 opened.with_context(|| format!("cannot open {}", region.path.display()))?;
-            let Some((address, binary)) = opened.and_then(|binary| Some((binary.code_address(region.file_offset)?, binary))) else {
+            let Some((address, binary)) =
+                opened.and_then(|binary| Some((binary.code_address(region.file_offset)?, binary)))
+            else {
                 continue;
             };
-            let known = mappings.iter().position(|known| Arc::ptr_eq(&known.binary, &binary));
+            let known = mappings
+                .iter()
+                .position(|known| Arc::ptr_eq(&known.binary, &binary));
             let mapping = match known {
                 Some(index) => &mut mappings[index],
                 None => mappings.push_mut(Mapping {
@@ -103,7 +107,9 @@ impl BinaryCache {
                 }),
             };
             mapping.has_copy |= region.is_covered;
-            mapping.file_offsets.extend((!region.is_covered).then(|| region.file_offset..region.end_offset()));
+            mapping
+                .file_offsets
+                .extend((!region.is_covered).then(|| region.file_offset..region.end_offset()));
         }
         if mappings.is_empty()
             && let Some(refusal) = access::foreign_program(&directory)
@@ -123,7 +129,10 @@ impl BinaryCache {
     /// The binary of a region that may have been unmapped since.
     pub fn of_region(&mut self, process: &Process, region: Region) -> Option<Arc<Binary>> {
         // Its addresses may be another file's by now, so it is found by its name.
-        let region = Region { addresses: 0..0, ..region };
+        let region = Region {
+            addresses: 0..0,
+            ..region
+        };
         self.binary(&process.directory(), &region).ok()?
     }
 
@@ -137,7 +146,10 @@ impl BinaryCache {
         let root = directory.join("root");
         let (path, metadata) = match region.locate(directory, &root) {
             Ok((path, metadata)) if metadata.is_file() => (path, metadata),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !region.addresses.is_empty() => {
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && !region.addresses.is_empty() =>
+            {
                 self.warn_once(format!(
                     "{} is left out: a file that was deleted or replaced needs root or CAP_CHECKPOINT_RESTORE",
                     region.path.display()
@@ -210,7 +222,16 @@ pub fn code_regions(directory: &Path) -> io::Result<Vec<Region>> {
         let path = columns.next().unwrap_or_default().trim_ascii_start();
         let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
         let addresses = hex(start)?..hex(end)?;
-        Some((Region { addresses, file_offset, inode, path, is_covered: false }, is_code))
+        Some((
+            Region {
+                addresses,
+                file_offset,
+                inode,
+                path,
+                is_covered: false,
+            },
+            is_code,
+        ))
     };
     let (maps, mut code) = (std::fs::read(directory.join("maps"))?, Vec::new());
     let mut before = Region::default();

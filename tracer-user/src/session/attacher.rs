@@ -100,7 +100,10 @@ impl Attacher {
                 uprobes.push(Uprobe {
                     file_offset: described[index].file_offset,
                     semaphore_offset: semaphore.unwrap_or(0),
-                    cookie: Cookie { site: slot_of(id), recipe },
+                    cookie: Cookie {
+                        site: slot_of(id),
+                        recipe,
+                    },
                 });
             }
             for (need, (indices, uprobes)) in groups {

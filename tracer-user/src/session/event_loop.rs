@@ -221,22 +221,32 @@ impl Session {
         for of_process in new.chunk_by(|(a, _), (b, _)| a == b) {
             let pid = of_process[0].0;
             let breakpoints = of_process.iter().map(|(_, breakpoint)| breakpoint.clone());
-            follower.breakpoints.entry(pid).or_default().extend(breakpoints);
+            follower
+                .breakpoints
+                .entry(pid)
+                .or_default()
+                .extend(breakpoints);
             if let Some(Tracee { process, image, .. }) = self.tracees.all.get(&pid)
                 && image.may_copy_itself()
                 && let Some(left) = process.age().and_then(|age| START_UP.checked_sub(age))
             {
                 follower.guards_until = follower.guards_until.max(Some(Instant::now() + left));
                 // This fails for a thread that is followed already, or has ended.
-                process.threads().for_each(|tid| drop(ptrace::seize_thread(tid)));
+                process
+                    .threads()
+                    .for_each(|tid| drop(ptrace::seize_thread(tid)));
             }
         }
     }
 
     fn write_window(&self) {
         match self.tracees.recorder.destination {
-            Destination::Flight(..) => self.tracees.trigger(Reason::Signal, "a signal asked for them".into()),
-            Destination::File(_) => terminal::say("that signal is for --flight-recorder; the recording goes on"),
+            Destination::Flight(..) => self
+                .tracees
+                .trigger(Reason::Signal, "a signal asked for them".into()),
+            Destination::File(_) => {
+                terminal::say("that signal is for --flight-recorder; the recording goes on");
+            }
             Destination::Screen(_) => {}
         }
     }
@@ -364,7 +374,11 @@ impl Session {
             Notice::Warning(warning) if is_on_screen => self.held_warnings.push(warning),
             Notice::Warning(warning) => terminal::warn(warning),
             Notice::SwitchedOff { pid, switches } => self.tracees.switch_off(pid, switches),
-            Notice::Mapped { pid, time_ns, region } => {
+            Notice::Mapped {
+                pid,
+                time_ns,
+                region,
+            } => {
                 if let Some(tracee) = self.tracees.all.get_mut(&pid) {
                     tracee.image.note_mapped(region, time_ns);
                 }

@@ -46,12 +46,16 @@ impl ProbedImage {
     pub fn note_mapped(&mut self, region: Region, time_ns: u64) {
         if time_ns > self.begun_ns && (region.inode != 0 || self.may_copy_itself()) {
             self.stale_ns.get_or_insert(time_ns);
-            self.plan.heard_of.extend((region.inode != 0).then_some(region));
+            self.plan
+                .heard_of
+                .extend((region.inode != 0).then_some(region));
         }
     }
 
     pub fn may_copy_itself(&self) -> bool {
-        let mut by_binary = self.sites.chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary));
+        let mut by_binary = self
+            .sites
+            .chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary));
         by_binary.any(|sites| may_copy_itself(&sites[0].binary))
     }
 
@@ -61,7 +65,8 @@ impl ProbedImage {
     }
 
     pub fn is_copied(&self, site: &Site) -> bool {
-        self.mapping(site).is_some_and(|mapping| mapping.is_copied(site.address))
+        self.mapping(site)
+            .is_some_and(|mapping| mapping.is_copied(site.address))
     }
 
     pub fn breakpoint(&self, site: &Site) -> Option<Breakpoint> {

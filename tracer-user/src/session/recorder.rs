@@ -110,7 +110,15 @@ impl Recorder {
     /// The process may have lost any number of events, from `since_ns` until now.
     pub fn lose(&self, pid: u32, since_ns: u64) {
         let (until_ns, site, count) = (sys::now_ns(), None, None);
-        self.send_at(since_ns, Message::Loss { pid, until_ns, site, count });
+        self.send_at(
+            since_ns,
+            Message::Loss {
+                pid,
+                until_ns,
+                site,
+                count,
+            },
+        );
     }
 
     /// Has all that has happened until now written, and the file closed.

@@ -34,7 +34,9 @@ impl SiteIds {
                 }
             }
         }
-        bail!("one recording has at most {MAX_SITES} probes at a time: narrow the globs, or use --no-follow")
+        bail!(
+            "one recording has at most {MAX_SITES} probes at a time: narrow the globs, or use --no-follow"
+        )
     }
 
     pub fn release(&mut self, pid: u32) {

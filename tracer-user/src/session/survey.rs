@@ -74,8 +74,10 @@ impl Survey {
     pub fn plan(&mut self, process: &Process, image: &mut ImagePlan) -> anyhow::Result<Plan> {
         image.mappings = self.cache.mappings(process)?;
         let known = image.planned.len();
-        let heard_of = (image.heard_of.drain(..)).filter_map(|region| self.cache.of_region(process, region));
-        for binary in (image.mappings.iter().map(|mapping| mapping.binary.clone())).chain(heard_of) {
+        let heard_of =
+            (image.heard_of.drain(..)).filter_map(|region| self.cache.of_region(process, region));
+        for binary in (image.mappings.iter().map(|mapping| mapping.binary.clone())).chain(heard_of)
+        {
             for list in [&mut image.planned, &mut self.binaries] {
                 if !list.iter().any(|other| Arc::ptr_eq(other, &binary)) {
                     list.push(binary.clone());
@@ -148,7 +150,11 @@ impl Survey {
     /// Whether a process that has its probes is still worth holding at each library. That slows its
     /// system calls, so it is done only for probes that were named, and that time nothing.
     pub fn counts_in_libraries(&self) -> bool {
-        let mut probes = self.planner.profiles.iter().flat_map(|profile| &profile.probes);
+        let mut probes = self
+            .planner
+            .profiles
+            .iter()
+            .flat_map(|profile| &profile.probes);
         probes.all(|probe| probe.event == EventKind::Instant) && self.imports(&LOADS_CODE)
     }
 

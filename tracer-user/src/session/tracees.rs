@@ -115,7 +115,10 @@ impl Tracees {
             return Ok(());
         };
         image.code_size = process.code_size(tid);
-        let (read_ns, stale_ns) = (std::mem::replace(&mut image.read_ns, sys::now_ns()), image.stale_ns.take());
+        let (read_ns, stale_ns) = (
+            std::mem::replace(&mut image.read_ns, sys::now_ns()),
+            image.stale_ns.take(),
+        );
         let plan = self.survey.plan(process, &mut image.plan)?;
         if plan.sites.is_empty() && image.sites.is_empty() {
             return Ok(());
@@ -129,13 +132,18 @@ impl Tracees {
         // A library that has come and gone is probed for its next time, and copied code goes through
         // the motions again to be refused. Either has had events that nobody counted.
         let (is_first, copied) = (image.sites.is_empty(), image.take_copied());
-        let has_missed = !copied.is_empty() || sites.iter().any(|site| image.mapping(site).is_none());
+        let has_missed =
+            !copied.is_empty() || sites.iter().any(|site| image.mapping(site).is_none());
         sites.extend(copied);
-        let Some(mut attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)? else {
+        let Some(mut attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)?
+        else {
             return Ok(());
         };
         *is_recorded = true;
-        let described = attachment.probes.iter_mut().flat_map(|probes| &mut probes.sites);
+        let described = attachment
+            .probes
+            .iter_mut()
+            .flat_map(|probes| &mut probes.sites);
         for (site, described) in sites.iter().zip(described) {
             let breakpoint = image.breakpoint(site);
             if image.is_copied(site) {
@@ -170,7 +178,10 @@ impl Tracees {
         self.recorder.send(Message::Live(Box::new(live)));
         if is_first {
             let cpus = process.cpus();
-            (self.recorder).send(Message::Define(Definition::Affinity(Affinity { pid, cpus })));
+            (self.recorder).send(Message::Define(Definition::Affinity(Affinity {
+                pid,
+                cpus,
+            })));
         }
         if has_missed {
             self.recorder.lose(pid, stale_ns.unwrap_or(read_ns));

@@ -5,7 +5,7 @@ use std::io;
 use trace_format::definition::{End, Probes};
 use trace_format::{Definition, Event, Writer};
 
-use super::consumer::QueuedFile;
+use super::background::QueuedFile;
 use super::interface::{Counts, Sink};
 use super::output::OutputPath;
 use crate::lower::Output;
@@ -17,7 +17,10 @@ pub const CLOSING_BYTES: u64 = 8 << 10;
 const LEAST_ROOM: u64 = 4 << 10;
 
 /// Refuses a size limit that the list of `probes` would leave no room in.
-pub fn check_room<'a>(output: &OutputPath, probes: impl Iterator<Item = &'a Probes>) -> anyhow::Result<()> {
+pub fn check_room<'a>(
+    output: &OutputPath,
+    probes: impl Iterator<Item = &'a Probes>,
+) -> anyhow::Result<()> {
     let Some(max_size) = output.max_size else {
         return Ok(());
     };

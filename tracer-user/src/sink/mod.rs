@@ -3,7 +3,7 @@
 //! Each is a [`Sink`], which the drain thread fills. Whatever may be slow, such as the disk or the
 //! analysis, is on another thread behind a bounded queue. What cannot be taken is counted as lost.
 
-mod consumer;
+mod background;
 mod file;
 mod flight;
 mod interface;

@@ -18,7 +18,7 @@ pub(super) use dialect::begins_coreprof;
 
 use super::error::ReadError;
 use super::input::Input;
-use super::sink::Sink;
+use super::intake::Intake;
 use dialect::{Phase, TASK};
 use file::Container;
 
@@ -32,14 +32,14 @@ pub struct Hints {
     pub dialect: Option<Dialect>,
 }
 
-pub(super) fn read(path: &Path, input: Input, hints: Hints, sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn read(path: &Path, input: Input, hints: Hints, intake: &mut Intake<'_>) -> Result<()> {
     let mut file = Container::open(path, input)?;
     let dialect = hints.dialect.map_or_else(|| file.guess(path), Ok)?;
     let (mut threads, spare) = file.threads(dialect);
     // The oldest thread becomes worker 0.
     threads.reverse();
     let count = threads.len();
-    sink.runtime = "coreprof";
+    intake.runtime = "coreprof";
     let nanoseconds = |ticks: u64| match hints.clock_rate_hz {
         Some(hz) => u64::try_from(u128::from(ticks) * 1_000_000_000 / u128::from(hz)),
         None => Ok(ticks),
@@ -65,13 +65,13 @@ pub(super) fn read(path: &Path, input: Input, hints: Hints, sink: &mut Sink<'_>)
     }
     let start_ns = heads.peek().map_or(0, |head| head.0.0);
     while let Some(Reverse((time_ns, thread, word))) = heads.pop() {
-        sink.advance(time_ns);
-        importer.send(thread, word, sink)?;
+        intake.advance(time_ns);
+        importer.send(thread, word, intake)?;
         heads.extend(next(thread)?);
     }
 
-    importer.define(start_ns, sink);
-    let recording = &mut *sink.recording;
+    importer.define(start_ns, intake);
+    let recording = &mut *intake.recording;
     if hints.clock_rate_hz.is_none() {
         recording.time_unit = TimeUnit::Ticks;
     }
@@ -97,10 +97,10 @@ struct Importer {
 }
 
 impl Importer {
-    fn send(&mut self, thread: usize, word: u32, sink: &mut Sink<'_>) -> Result<()> {
+    fn send(&mut self, thread: usize, word: u32, intake: &mut Intake<'_>) -> Result<()> {
         let Some((id, phase)) = self.dialect.split(word) else {
             self.bad_words += 1;
-            sink.doubt();
+            intake.doubt();
             return Ok(());
         };
         let Some(meaning) = self.meanings.entry(id) else {
@@ -111,9 +111,9 @@ impl Importer {
         self.last_number += 1;
         let mut number = self.last_number;
         match phase {
-            Phase::Point => sink.event(tid, Kind::Instant { name, args: &[] }),
+            Phase::Point => intake.event(tid, Kind::Instant { name, args: &[] }),
             Phase::Begin if self.open == OPEN_INTERVALS.most => {
-                sink.recording.excess.add((OPEN_INTERVALS, 1));
+                intake.recording.excess.add((OPEN_INTERVALS, 1));
                 Ok(())
             }
             Phase::Begin => {
@@ -132,7 +132,7 @@ impl Importer {
                         name,
                     },
                 };
-                sink.event(tid, kind)
+                intake.event(tid, kind)
             }
             Phase::End => {
                 let mut open = stack.iter().rev().take(SEARCHED);
@@ -142,28 +142,28 @@ impl Importer {
                     self.open -= 1 + above;
                     for (_, span, is_task) in stack.drain(at..).skip(1).rev() {
                         if !is_task {
-                            sink.event(tid, Kind::SpanUnwound { span })?;
+                            intake.event(tid, Kind::SpanUnwound { span })?;
                         }
                     }
                 }
                 match is_task {
-                    true => sink.event(tid, Kind::TaskEnd { task: number }),
-                    false => sink.event(tid, Kind::SpanEnd { span: number }),
+                    true => intake.event(tid, Kind::TaskEnd { task: number }),
+                    false => intake.event(tid, Kind::SpanEnd { span: number }),
                 }
             }
         }
     }
 
-    fn define(&self, start_ns: u64, sink: &mut Sink<'_>) {
-        sink.recording.excess.add(self.meanings.excess());
-        sink.recording.define(Definition::Run(Run {
+    fn define(&self, start_ns: u64, intake: &mut Intake<'_>) {
+        intake.recording.excess.add(self.meanings.excess());
+        intake.recording.define(Definition::Run(Run {
             recorder: format!("coreprof, dialect {:?}", self.dialect),
             start_ns,
             ..Run::default()
         }));
         for id in 0..self.stacks.len() as u32 {
-            sink.recording.define(Definition::Worker(Worker {
-                runtime: sink.runtime.into(),
+            intake.recording.define(Definition::Worker(Worker {
+                runtime: intake.runtime.into(),
                 id,
                 name: format!("thread {id}"),
                 tid: Some(id + 1),
@@ -172,8 +172,8 @@ impl Importer {
         }
         use subject::*;
         let no_tasks = (!self.has_tasks).then_some("the file has no TASKEXECUTE event");
-        sink.cover(&[TASKS, EXECUTION], no_tasks);
+        intake.cover(&[TASKS, EXECUTION], no_tasks);
         let absent = [QUEUE_WAIT, STEALS, COPIES, MESSAGES, DEPENDENCIES];
-        sink.cover(&absent, Some("coreprof does not record this"));
+        intake.cover(&absent, Some("coreprof does not record this"));
     }
 }

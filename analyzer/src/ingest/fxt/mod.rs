@@ -24,8 +24,8 @@ use trace_format::{Arg, Kind};
 pub use records::begins_fxt;
 
 use super::error::ReadError;
+use super::intake::Intake;
 use super::reorder::Reorder;
-use super::sink::Sink;
 use super::summary::Summary;
 use decode::{Decoded, Decoder, NO_ID, PAUSE};
 use nesting::{Body, Nesting, Stacks};
@@ -35,9 +35,9 @@ use threads::Lane;
 
 const RUNTIME: &str = "starpu";
 
-pub fn read(bytes: Box<dyn Read>, sink: &mut Sink<'_>) -> Result<()> {
+pub fn read(bytes: Box<dyn Read>, intake: &mut Intake<'_>) -> Result<()> {
     let mut records = Records::open(bytes)?;
-    (sink.pid, sink.runtime) = (records.machine.pid, RUNTIME);
+    (intake.pid, intake.runtime) = (records.machine.pid, RUNTIME);
     let (mut decoder, mut stacks) = (Decoder::default(), Stacks::default());
     let (mut window, mut start_ns) = (Reorder::new(FXT_WINDOW), None);
     while let Some(record) = records.next()? {
@@ -45,17 +45,18 @@ pub fn read(bytes: Box<dyn Read>, sink: &mut Sink<'_>) -> Result<()> {
         if let Some(decoded) = decoder.decode(&record) {
             window.push(record.time_ns, decoded);
             if window.is_full() {
-                window.pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, sink))?;
+                window
+                    .pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, intake))?;
             }
         }
     }
     while !window.is_empty() {
-        window.pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, sink))?;
+        window.pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, intake))?;
     }
-    sink.recording.excess.add(decoder.names.excess());
-    sink.recording.round_trips = decoder.bounces.round_trips();
-    finish(&records, &decoder.setup, start_ns, sink);
-    decoder.stand_ins.cover(sink);
+    intake.recording.excess.add(decoder.names.excess());
+    intake.recording.round_trips = decoder.bounces.round_trips();
+    finish(&records, &decoder.setup, start_ns, intake);
+    decoder.stand_ins.cover(intake);
     Ok(())
 }
 
@@ -84,21 +85,21 @@ pub fn summarize(
     summary.times_ns = (first_ns <= last_ns).then_some((first_ns, last_ns));
     let mut recording = Recording::new(path);
     let ignore = &mut |_: &trace_format::Event<'_>, _| Ok(());
-    let mut sink = Sink::new(&mut recording, ignore);
-    (sink.pid, sink.runtime) = (records.machine.pid, RUNTIME);
+    let mut intake = Intake::new(&mut recording, ignore);
+    (intake.pid, intake.runtime) = (records.machine.pid, RUNTIME);
     finish(
         &records,
         &setup,
         summary.times_ns.map(|(first_ns, _)| first_ns),
-        &mut sink,
+        &mut intake,
     );
     Ok(recording)
 }
 
-fn finish(records: &Records, setup: &Setup, start_ns: Option<u64>, sink: &mut Sink<'_>) {
-    setup.define(&records.machine, start_ns.unwrap_or(0), sink);
+fn finish(records: &Records, setup: &Setup, start_ns: Option<u64>, intake: &mut Intake<'_>) {
+    setup.define(&records.machine, start_ns.unwrap_or(0), intake);
     if let Some(damage) = &records.damage {
-        sink.recording.note_damage(damage);
+        intake.recording.note_damage(damage);
     }
 }
 
@@ -109,9 +110,9 @@ fn send(
     &(lane, ref decoded): &(Lane, Decoded),
     decoder: &mut Decoder,
     stacks: &mut Stacks,
-    sink: &mut Sink<'_>,
+    intake: &mut Intake<'_>,
 ) -> Result<()> {
-    sink.advance(time_ns);
+    intake.advance(time_ns);
     let (threads, names, stand_ins) = (
         &decoder.setup.threads,
         &decoder.names,
@@ -121,7 +122,7 @@ fn send(
         stacks,
         threads,
         names,
-        sink,
+        intake,
     };
     let argument;
     let kind = match *decoded {
@@ -133,17 +134,17 @@ fn send(
         }
         Decoded::End { task } => return nesting.end(lane, stand_ins.id_of_body(task)),
         Decoded::Doubt => {
-            nesting.sink.doubt();
+            nesting.intake.doubt();
             return nesting.clear();
         }
         Decoded::Pause => {
             let (name, args) = (PAUSE, &[]);
-            nesting.sink.event(0, Kind::Instant { name, args })?;
+            nesting.intake.event(0, Kind::Instant { name, args })?;
             // Recording that is never switched on again has simply ended.
             let Some(until_ns) = decoder.pauses_ns.remove(&time_ns) else {
                 return Ok(());
             };
-            nesting.sink.gap(until_ns)?;
+            nesting.intake.gap(until_ns)?;
             return nesting.clear();
         }
 
@@ -198,5 +199,5 @@ fn send(
             value: Some(value),
         },
     };
-    sink.event(threads.get(lane).tid, kind)
+    intake.event(threads.get(lane).tid, kind)
 }

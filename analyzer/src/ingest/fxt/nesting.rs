@@ -11,7 +11,7 @@ use trace_format::Kind;
 
 use super::code::State;
 use super::threads::{Lane, Threads};
-use crate::ingest::sink::Sink;
+use crate::ingest::intake::Intake;
 
 /// No real lane has more than this open, or in its pipeline. More means that ends are missing.
 const DEEPEST: usize = 64;
@@ -71,7 +71,7 @@ pub struct Nesting<'a, 'b> {
     pub stacks: &'a mut Stacks,
     pub threads: &'a Threads,
     pub names: &'a Names,
-    pub sink: &'a mut Sink<'b>,
+    pub intake: &'a mut Intake<'b>,
 }
 
 impl Nesting<'_, '_> {
@@ -82,7 +82,7 @@ impl Nesting<'_, '_> {
 
     #[inline(always)]
     fn send(&mut self, lane: Lane, kind: Kind<'_>) -> Result<()> {
-        self.sink.event(self.threads.get(lane).tid, kind)
+        self.intake.event(self.threads.get(lane).tid, kind)
     }
 
     pub fn start(&mut self, lane: Lane, body: Body) -> Result<()> {

@@ -11,7 +11,7 @@ use super::code;
 use super::records::{Machine, Record};
 use super::shape::{self, Misfits, Shapes};
 use super::threads::{Lane, Threads};
-use crate::ingest::sink::Sink;
+use crate::ingest::intake::Intake;
 
 /// The classes of `STARPU_FXT_EVENTS` that hold tasks, data and scheduling.
 const NEEDED_CLASSES: u64 = 0xffc;
@@ -181,14 +181,14 @@ impl Setup {
         lane.copied().unwrap_or(Lane::NONE)
     }
 
-    pub fn define(&self, machine: &Machine, start_ns: u64, sink: &mut Sink<'_>) {
+    pub fn define(&self, machine: &Machine, start_ns: u64, intake: &mut Intake<'_>) {
         let uname = |index| String::from(machine.uname.split(' ').nth(index).unwrap_or(""));
         // SimGrid runs all ranks in one process and on one clock, as if each had a host of its own.
         let (host, boot_id) = match self.rank.filter(|_| self.threads.has_addresses) {
             Some(rank) => (format!("{}/rank{rank}", uname(1)), uname(1)),
             None => (uname(1), String::new()),
         };
-        sink.recording.define(Definition::Run(Run {
+        intake.recording.define(Definition::Run(Run {
             recorder: format!("FxT, in the layout of StarPU {}", self.layout.name()),
             host,
             boot_id,
@@ -200,15 +200,15 @@ impl Setup {
             },
             start_ns,
         }));
-        sink.recording.barriers = self.barriers;
-        sink.recording.excess.add(self.threads.excess());
-        self.misfits.report(sink.recording);
-        self.define_members(sink);
-        self.cover(sink);
+        intake.recording.barriers = self.barriers;
+        intake.recording.excess.add(self.threads.excess());
+        self.misfits.report(intake.recording);
+        self.define_members(intake);
+        self.cover(intake);
     }
 
-    fn define_members(&self, sink: &mut Sink<'_>) {
-        let (pid, runtime) = (sink.pid, sink.runtime);
+    fn define_members(&self, intake: &mut Intake<'_>) {
+        let (pid, runtime) = (intake.pid, intake.runtime);
         let mut nodes = BTreeMap::from_iter(self.nodes.iter().map(|&id| (id, (None, None))));
         let mut on_device = BTreeMap::<_, Vec<u32>>::new();
         for (&id, (key, worker)) in &self.workers {
@@ -227,7 +227,7 @@ impl Setup {
             {
                 name += &format!(".{}", streams.partition_point(|&id| id < worker.id));
             }
-            sink.recording.define(Definition::Worker(Worker {
+            intake.recording.define(Definition::Worker(Worker {
                 pid,
                 runtime: runtime.into(),
                 name,
@@ -236,7 +236,7 @@ impl Setup {
             }));
         }
         for (id, (kind, device)) in nodes {
-            sink.recording.define(Definition::Node(Node {
+            intake.recording.define(Definition::Node(Node {
                 pid,
                 runtime: runtime.into(),
                 id,
@@ -248,7 +248,7 @@ impl Setup {
     }
 
     /// The absence of a kind of record means nothing if it may have been switched off, or not read.
-    fn cover(&self, sink: &mut Sink<'_>) {
+    fn cover(&self, intake: &mut Intake<'_>) {
         use subject::*;
         let has = |code| self.familiar.has_code(code);
         for (subjects, codes) in [
@@ -265,14 +265,14 @@ impl Setup {
             } else {
                 (self.is_masked).then_some("STARPU_FXT_EVENTS left out some classes of events")
             };
-            sink.cover(subjects, reason);
+            intake.cover(subjects, reason);
         }
         if has(code::SCHEDULER_COMPONENT) && !has(code::STEAL) {
             let reason = "a modular scheduler does not record its steals";
-            sink.cover(&[STEALS], Some(reason));
+            intake.cover(&[STEALS], Some(reason));
         }
         let reason = "StarPU's workers exchange none, and its MPI records are not read";
-        sink.cover(&[MESSAGES], Some(reason));
+        intake.cover(&[MESSAGES], Some(reason));
     }
 }
 

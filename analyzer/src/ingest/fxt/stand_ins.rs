@@ -8,7 +8,7 @@ use trace_analysis::model::{Name, Recent};
 use trace_format::definition::subject;
 
 use super::threads::Lane;
-use crate::ingest::sink::Sink;
+use crate::ingest::intake::Intake;
 
 /// Stand-ins count up from here, beyond any job id.
 const FIRST: u64 = 1 << 52;
@@ -123,13 +123,13 @@ impl StandIns {
     }
 
     /// It is the long waits and the long tasks that stay untied, so the rest would mislead.
-    pub fn cover(&self, sink: &mut Sink<'_>) {
+    pub fn cover(&self, intake: &mut Intake<'_>) {
         let reason = "this StarPU records tasks by address, and some cannot be tied to their ids";
         if self.has_lost_waits {
-            sink.cover(&[subject::QUEUE_WAIT], Some(reason));
+            intake.cover(&[subject::QUEUE_WAIT], Some(reason));
         }
         if self.has_lost_edges {
-            sink.cover(&[subject::DEPENDENCIES], Some(reason));
+            intake.cover(&[subject::DEPENDENCIES], Some(reason));
         }
     }
 }

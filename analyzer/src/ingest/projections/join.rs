@@ -9,7 +9,7 @@ use trace_format::Kind;
 
 use super::record::{Origin, Record, State};
 use super::sts::{Sts, name_in};
-use crate::ingest::sink::Sink;
+use crate::ingest::intake::Intake;
 
 /// Charm++ brackets the switch to a user-level thread with this entry, and no true origin.
 const THREAD_SWITCH: &str = "dummy_thread_ep";
@@ -146,19 +146,19 @@ impl Joiner {
         time_ns: u64,
         pe: u32,
         decoded: Decoded,
-        sink: &mut Sink<'_>,
+        intake: &mut Intake<'_>,
     ) -> Result<()> {
-        sink.advance(time_ns);
+        intake.advance(time_ns);
         let (tid, worker, sts) = (pe + 1, Some(pe), &mut self.sts);
         let kind = match decoded {
             Decoded::Start { task, name, origin } => {
                 // The creation was too long ago, or later by the sender's clock, or not logged.
                 if let Some((delivery, origin)) = self.deliveries.remove(&task).zip(origin) {
                     self.first_deliveries.remove(&origin);
-                    self.message(origin.0, task, delivery, sink)?;
+                    self.message(origin.0, task, delivery, intake)?;
                 }
                 if self.under_way.remove(&task).is_some() {
-                    sink.event(tid, Kind::MessageReceive { id: task })?;
+                    intake.event(tid, Kind::MessageReceive { id: task })?;
                 }
                 let name = Some(&self.sts.names[name]);
                 Kind::TaskStart { task, name, worker }
@@ -176,18 +176,18 @@ impl Joiner {
                     Kind::TaskEnd { task }
                 }
             },
-            Decoded::Plain(Record::Creation(origin)) => return self.create(origin, sink),
+            Decoded::Plain(Record::Creation(origin)) => return self.create(origin, intake),
             Decoded::Plain(Record::Edge(state, begins)) => {
-                return self.edge(pe, state, begins, sink);
+                return self.edge(pe, state, begins, intake);
             }
             Decoded::Gap { until_ns, task } => {
-                sink.gap(until_ns)?;
-                self.edge(pe, State::Idle, false, sink)?;
+                intake.gap(until_ns)?;
+                self.edge(pe, State::Idle, false, intake)?;
                 let stop = task.map(Decoded::Stop);
-                return stop.map_or(Ok(()), |stop| self.send(time_ns, pe, stop, sink));
+                return stop.map_or(Ok(()), |stop| self.send(time_ns, pe, stop, intake));
             }
             Decoded::Plain(Record::Misfit) => {
-                sink.doubt();
+                intake.doubt();
                 return Ok(());
             }
             Decoded::Plain(Record::UserEvent(id)) => {
@@ -211,24 +211,30 @@ impl Joiner {
             Decoded::Plain(Record::Mark(name)) => Kind::Instant { name, args: &[] },
             Decoded::Plain(_) => return Ok(()),
         };
-        sink.event(tid, kind)
+        intake.event(tid, kind)
     }
 
-    fn create(&mut self, origin: Origin, sink: &mut Sink<'_>) -> Result<()> {
+    fn create(&mut self, origin: Origin, intake: &mut Intake<'_>) -> Result<()> {
         let mut next = self.first_deliveries.remove(&origin);
         while let Some(task) = next
             && let Some(delivery) = self.deliveries.remove(&task)
         {
-            self.message(origin.0, task, delivery, sink)?;
+            self.message(origin.0, task, delivery, intake)?;
             let priority = None;
-            sink.event(origin.0 + 1, Kind::TaskReady { task, priority })?;
+            intake.event(origin.0 + 1, Kind::TaskReady { task, priority })?;
             next = delivery.next;
         }
         Ok(())
     }
 
     /// A message has the id of the task that it starts. An inline call has no size, and is none.
-    fn message(&mut self, src: u32, task: u64, to: Delivery, sink: &mut Sink<'_>) -> Result<()> {
+    fn message(
+        &mut self,
+        src: u32,
+        task: u64,
+        to: Delivery,
+        intake: &mut Intake<'_>,
+    ) -> Result<()> {
         if to.bytes == 0 {
             return Ok(());
         }
@@ -239,13 +245,13 @@ impl Joiner {
             bytes: Some(to.bytes),
             id: Some(task),
         };
-        sink.event(src + 1, message)
+        intake.event(src + 1, message)
     }
 
-    fn edge(&mut self, pe: u32, state: State, begins: bool, sink: &mut Sink<'_>) -> Result<()> {
+    fn edge(&mut self, pe: u32, state: State, begins: bool, intake: &mut Intake<'_>) -> Result<()> {
         if !begins {
             let span = self.spans.remove(&(pe, state));
-            return span.map_or(Ok(()), |span| sink.event(pe + 1, Kind::SpanEnd { span }));
+            return span.map_or(Ok(()), |span| intake.event(pe + 1, Kind::SpanEnd { span }));
         }
         if self.spans.get(&(pe, state)).is_some() {
             return Ok(());
@@ -262,6 +268,6 @@ impl Joiner {
                 ("user", &self.sts.names[name])
             }
         };
-        sink.event(pe + 1, Kind::SpanBegin { span, state, name })
+        intake.event(pe + 1, Kind::SpanBegin { span, state, name })
     }
 }

@@ -22,8 +22,8 @@ pub use sts::begins_sts;
 
 use super::error::ReadError;
 use super::input::{Format, Input};
+use super::intake::Intake;
 use super::reorder::Reorder;
-use super::sink::Sink;
 use join::Joiner;
 use log::Log;
 use sts::Sts;
@@ -44,14 +44,14 @@ pub fn run_in(path: &Path) -> Result<Option<PathBuf>, ReadError> {
     }
 }
 
-pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
+pub fn read(path: &Path, input: Input, intake: &mut Intake<'_>) -> Result<()> {
     if input.format == Format::ProjectionsLog {
         let why = "it is the log of one PE. Name the .sts file beside it, or their folder";
         return Err(ReadError::refused(why).into());
     }
     let mut joiner = Joiner::new(Sts::read(input.bytes)?);
-    sink.runtime = "charm";
-    let mut logs = open_logs(path, &joiner.sts, sink)?;
+    intake.runtime = "charm";
+    let mut logs = open_logs(path, &joiner.sts, intake)?;
     let (mut heads, mut records) = (BinaryHeap::new(), Vec::new());
     for (index, (_, log)) in logs.iter_mut().enumerate() {
         let first = log.next()?;
@@ -67,7 +67,7 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
         let decoded = joiner.foresee(*pe, record);
         window.push(time_ns, (*pe, decoded));
         if window.is_full() {
-            window.pop(|time_ns, &(pe, decoded)| joiner.send(time_ns, pe, decoded, sink))?;
+            window.pop(|time_ns, &(pe, decoded)| joiner.send(time_ns, pe, decoded, intake))?;
         }
         if let Some((time_ns, record)) = log.next()? {
             heads.push(Reverse((time_ns, index)));
@@ -75,20 +75,29 @@ pub fn read(path: &Path, input: Input, sink: &mut Sink<'_>) -> Result<()> {
         }
     }
     while !window.is_empty() {
-        window.pop(|time_ns, &(pe, decoded)| joiner.send(time_ns, pe, decoded, sink))?;
+        window.pop(|time_ns, &(pe, decoded)| joiner.send(time_ns, pe, decoded, intake))?;
     }
 
     for (_, log) in &logs {
         for damage in log.faults() {
-            (sink.recording).note_damage(format_args!("{}: {damage}", log.name));
+            (intake.recording).note_damage(format_args!("{}: {damage}", log.name));
         }
     }
-    define(&joiner.sts, start_ns, logs.iter().map(|&(pe, _)| pe), sink);
+    define(
+        &joiner.sts,
+        start_ns,
+        logs.iter().map(|&(pe, _)| pe),
+        intake,
+    );
     Ok(())
 }
 
 /// A missing log leaves the run incomplete. With none at all, there is nothing to read.
-fn open_logs(path: &Path, sts: &Sts, sink: &mut Sink<'_>) -> Result<Vec<(u32, Log)>, ReadError> {
+fn open_logs(
+    path: &Path,
+    sts: &Sts,
+    intake: &mut Intake<'_>,
+) -> Result<Vec<(u32, Log)>, ReadError> {
     let stem = match path.extension().is_some_and(|extension| extension == "gz") {
         true => path.with_extension(""),
         false => path.into(),
@@ -99,7 +108,7 @@ fn open_logs(path: &Path, sts: &Sts, sink: &mut Sink<'_>) -> Result<Vec<(u32, Lo
         let paths = ["", ".gz"].map(|suffix| stem.with_extension(format!("{pe}.log{suffix}")));
         let Some(path) = paths.iter().find(|path| path.is_file()) else {
             let missing = format!("the log of PE {pe}, {}[.gz], is missing", name(&paths[0]));
-            sink.recording.note_damage(missing);
+            intake.recording.note_damage(missing);
             continue;
         };
         let name = name(path);
@@ -110,12 +119,12 @@ fn open_logs(path: &Path, sts: &Sts, sink: &mut Sink<'_>) -> Result<Vec<(u32, Lo
             Err(cause) if cause.kind() != ErrorKind::InvalidData => {
                 return Err(ReadError::refused(format!("{name}: {cause}")));
             }
-            _ => sink.recording.note_damage(format_args!(
+            _ => intake.recording.note_damage(format_args!(
                 "{name} is empty, damaged or no text log (those of +binary-trace are not read)"
             )),
         }
     }
-    match sink.recording.damage.first() {
+    match intake.recording.damage.first() {
         Some(first) if logs.is_empty() => Err(ReadError::refused(format!(
             "it has no log that can be read: {first}. Keep the logs beside the .sts file"
         ))),
@@ -123,8 +132,8 @@ fn open_logs(path: &Path, sts: &Sts, sink: &mut Sink<'_>) -> Result<Vec<(u32, Lo
     }
 }
 
-fn define(sts: &Sts, start_ns: u64, pes: impl Iterator<Item = u32>, sink: &mut Sink<'_>) {
-    let recording = &mut *sink.recording;
+fn define(sts: &Sts, start_ns: u64, pes: impl Iterator<Item = u32>, intake: &mut Intake<'_>) {
+    let recording = &mut *intake.recording;
     if !sts.is_whole {
         recording.note_damage("the .sts file is cut short, and some names may be missing");
     }
@@ -137,7 +146,7 @@ fn define(sts: &Sts, start_ns: u64, pes: impl Iterator<Item = u32>, sink: &mut S
     }));
     for id in pes {
         recording.define(Definition::Worker(Worker {
-            runtime: sink.runtime.into(),
+            runtime: intake.runtime.into(),
             id,
             name: format!("PE {id}"),
             kind: Some("PE".into()),
@@ -146,7 +155,7 @@ fn define(sts: &Sts, start_ns: u64, pes: impl Iterator<Item = u32>, sink: &mut S
         }));
     }
     use subject::*;
-    sink.cover(&[TASKS, EXECUTION, QUEUE_WAIT, MESSAGES], None);
+    intake.cover(&[TASKS, EXECUTION, QUEUE_WAIT, MESSAGES], None);
     let reason = "Projections logs do not record this";
-    sink.cover(&[STEALS, COPIES, DEPENDENCIES], Some(reason));
+    intake.cover(&[STEALS, COPIES, DEPENDENCIES], Some(reason));
 }

@@ -9,7 +9,7 @@ const MOST_DEMAND: usize = 4096;
 
 /// What a pool's two clocks show. Neither runs backwards, so readings are in the order of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reading {
+pub struct Clocks {
     pub all_ns: u64,
     pub ready_ns: u64,
 }
@@ -27,7 +27,7 @@ pub struct Pool {
     /// When the latest began, ended or was ready.
     pub last_ns: u64,
     /// The clocks at `last_ns`.
-    pub reading: Reading,
+    pub reading: Clocks,
     /// For each number of tasks executing or ready, how long it held.
     pub demand_ns: Vec<u64>,
     /// A bit for each [`Use`](crate::model::Use) that was seen.
@@ -45,7 +45,7 @@ pub struct Pool {
 
 impl Pool {
     #[inline(always)]
-    pub fn read(&self, now_ns: u64) -> Reading {
+    pub fn read(&self, now_ns: u64) -> Clocks {
         if self.first_ns.is_none() {
             return self.reading;
         }
@@ -56,12 +56,12 @@ impl Pool {
             0
         };
         let ready_ns = self.reading.ready_ns + ready_for_ns;
-        Reading { all_ns, ready_ns }
+        Clocks { all_ns, ready_ns }
     }
 
     /// Extends the time in which it was at work. Its counts may change only after this.
     #[inline(always)]
-    pub fn mark(&mut self, now_ns: u64) -> Reading {
+    pub fn mark(&mut self, now_ns: u64) -> Clocks {
         if self.first_ns.is_none() {
             cold_path();
             (self.first_ns, self.last_ns) = (Some(now_ns), now_ns);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use trace_format::definition::subject;
 
-use super::pool::{Pool, Reading};
+use super::pool::{Clocks, Pool};
 use super::tally::Tally;
 use super::timesheet::Accounts;
 use super::utilisation::Split;
@@ -137,7 +137,7 @@ impl Tally {
                 for worker in silent.filter(|_| !recording.has_exited(owner)) {
                     worker
                         .accounts
-                        .charge(Unknown, Reading::default(), pool.reading);
+                        .charge(Unknown, Clocks::default(), pool.reading);
                 }
             }
             let is_timed = match sight.saw(&TASKS) {
@@ -152,7 +152,7 @@ impl Tally {
                     id,
                     life_ns: record.life(|tid| directory.life_ns(source, tid)),
                     readings: (record.life(|tid| self.lives.get((source, tid))))
-                        .within(Reading::default(), pool.reading),
+                        .within(Clocks::default(), pool.reading),
                     accounts: record.accounts,
                 }
             }));
@@ -190,7 +190,7 @@ struct Worker {
     accounts: Accounts,
     life_ns: Life<u64>,
     /// The pool's clocks at the two ends of its life.
-    readings: (Reading, Reading),
+    readings: (Clocks, Clocks),
 }
 
 impl Worker {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use foldhash::HashMap;
 
 use super::gauges::{Gauge, Gauges};
-use super::pool::{Pool, Reading};
+use super::pool::{Clocks, Pool};
 use super::timesheet::Timesheet;
 use crate::model::limits::{Bounded, TABLE_ROWS};
 use crate::model::{Gaps, Lives, Member, RawId, Scope, SourceId, Thread, Use, grown_to};
@@ -32,7 +32,7 @@ pub struct Tally {
     /// Each timesheet with each thread that was ever on it.
     pub(super) threads: Bounded<(usize, u32), ()>,
     /// What the clocks of a pool showed when a thread of its image began and ended.
-    pub(super) lives: Lives<(SourceId, u32), Reading>,
+    pub(super) lives: Lives<(SourceId, u32), Clocks>,
     pub(super) gauges: Option<Gauges>,
 }
 

@@ -1,6 +1,6 @@
 //! The time of one worker, or of a thread that is not yet known to be one.
 
-use super::pool::Reading;
+use super::pool::Clocks;
 use crate::model::{RawId, SourceId, Use};
 use crate::pairing::IntervalId;
 
@@ -9,11 +9,11 @@ const DEEPEST: usize = 1024;
 
 /// The time for each [`Use`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Accounts([Reading; Use::COUNT]);
+pub struct Accounts([Clocks; Use::COUNT]);
 
 impl Accounts {
     #[inline]
-    pub fn charge(&mut self, usage: Use, from: Reading, until: Reading) {
+    pub fn charge(&mut self, usage: Use, from: Clocks, until: Clocks) {
         let account = &mut self.0[usage as usize];
         account.all_ns += until.all_ns - from.all_ns;
         account.ready_ns += until.ready_ns - from.ready_ns;
@@ -27,7 +27,7 @@ impl Accounts {
     }
 
     pub fn forget(&mut self, usage: Use) {
-        self.0[usage as usize] = Reading::default();
+        self.0[usage as usize] = Clocks::default();
     }
 
     pub fn all_ns(&self, uses: &[Use]) -> u128 {
@@ -51,7 +51,7 @@ pub struct Timesheet {
     stack: Vec<(IntervalId, Use)>,
     /// This is the use of the top of the stack.
     usage: Use,
-    since: Reading,
+    since: Clocks,
     accounts: Accounts,
     /// The accounts as of the runtime's latest work. Shutdown is not charged, as no work follows.
     /// `None` while they are the same, which saves a copy for each task.
@@ -66,7 +66,7 @@ impl Timesheet {
             worker: None,
             stack: Vec::new(),
             usage: Use::Nothing,
-            since: Reading::default(),
+            since: Clocks::default(),
             accounts: Accounts::default(),
             settled: None,
         }
@@ -79,13 +79,13 @@ impl Timesheet {
 
     /// Charges it at a moment of the runtime's work.
     #[inline(always)]
-    pub fn settle(&mut self, now: Reading) {
+    pub fn settle(&mut self, now: Clocks) {
         self.accounts.charge(self.usage, self.since, now);
         self.since = now;
         self.settled = None;
     }
 
-    pub fn charge(&mut self, now: Reading, latest_work: Reading) {
+    pub fn charge(&mut self, now: Clocks, latest_work: Clocks) {
         if now.all_ns == latest_work.all_ns {
             return self.settle(now);
         }
@@ -124,10 +124,10 @@ impl Timesheet {
     }
 
     /// Its latest time in nothing, or all of that time, was after all in something unseen.
-    pub fn doubt_idling(&mut self, now: Reading, is_all: bool) {
+    pub fn doubt_idling(&mut self, now: Clocks, is_all: bool) {
         let earlier = self.accounts.0[Use::Nothing as usize];
         self.settle(now);
-        let kept = if is_all { Reading::default() } else { earlier };
+        let kept = if is_all { Clocks::default() } else { earlier };
         let idled = std::mem::replace(&mut self.accounts.0[Use::Nothing as usize], kept);
         self.accounts.charge(Use::Unknown, kept, idled);
     }

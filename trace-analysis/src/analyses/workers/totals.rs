@@ -72,7 +72,9 @@ impl Totals {
                     let (backlog_ns, job_ns) = (pool.backlog_ns, u128::from(until_ns - from_ns));
                     changes.extend([(begin_ns, 1), (end_ns, -1)]);
                     (workers.entry(worker))
-                        .and_modify(|sum| (sum.split, sum.job_ns) = (sum.split + split, sum.job_ns + job_ns))
+                        .and_modify(|sum| {
+                            (sum.split, sum.job_ns) = (sum.split + split, sum.job_ns + job_ns);
+                        })
                         .or_insert(WorkerTime {
                             worker,
                             split,
@@ -89,13 +91,20 @@ impl Totals {
         let total = splits().reduce(|sum, split| sum + split)?;
         let elapsed_ns = (windows.iter().map(|(from_ns, until_ns)| until_ns - from_ns)).sum();
         changes.sort_unstable();
-        let living = changes.iter().scan(0, |living, &(_, change): &(u64, isize)| {
-            *living += change;
-            Some(living.unsigned_abs())
-        });
+        let living = changes
+            .iter()
+            .scan(0, |living, &(_, change): &(u64, isize)| {
+                *living += change;
+                Some(living.unsigned_abs())
+            });
         let at_once = living.max()?.min(workers.len());
-        let busiest = workers.iter().max_by_key(|worker| worker.split.executing_ns)?;
-        let (busiest_ns, mut mean_ns) = (busiest.split.executing_ns, total.executing_ns as f64 / at_once as f64);
+        let busiest = workers
+            .iter()
+            .max_by_key(|worker| worker.split.executing_ns)?;
+        let (busiest_ns, mut mean_ns) = (
+            busiest.split.executing_ns,
+            total.executing_ns as f64 / at_once as f64,
+        );
         // Workers that took turns are taken for one, and for as long as the busiest's job.
         if at_once < workers.len() {
             mean_ns *= busiest.job_ns as f64 / elapsed_ns as f64;

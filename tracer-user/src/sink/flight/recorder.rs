@@ -14,7 +14,7 @@ use trace_format::{Definition, Event, Kind, Packed, Packer};
 
 use super::window::{Slice, Window};
 use crate::lower::Output;
-use crate::sink::consumer::Consumer;
+use crate::sink::background::Background;
 use crate::sink::interface::{Counts, Reason, Sink, Trigger};
 use crate::sink::output::OutputPath;
 use crate::terminal;
@@ -50,7 +50,7 @@ pub struct FlightRecorder {
     fresh_from_ns: u64,
     triggers_left: u32,
     /// It takes each window with its end and its cause.
-    files: Consumer<(Window, End, String)>,
+    files: Background<(Window, End, String)>,
     error: Option<io::Error>,
 }
 
@@ -59,7 +59,7 @@ impl FlightRecorder {
         let keep_ns = u64::try_from(plan.keep.as_nanos()).unwrap_or(u64::MAX);
         let max_bytes = output.max_size;
         // One window may wait for a slow disk. After that the rings fill, and the loss is counted.
-        let files = Consumer::new(1, move |windows: Receiver<(Window, End, String)>| {
+        let files = Background::new(1, move |windows: Receiver<(Window, End, String)>| {
             (windows.iter().zip(1..)).try_for_each(|((window, end, cause), number)| {
                 let file = output.numbered(number);
                 let file = file.map_err(|error| io::Error::other(format!("{error:#}")))?;

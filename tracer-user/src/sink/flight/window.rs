@@ -70,7 +70,9 @@ impl Window {
                 self.drop_oldest();
             }
             if had_events && self.bytes == 0 {
-                return Err(io::Error::other("--max-size has no room for events beside the list of probes"));
+                return Err(io::Error::other(
+                    "--max-size has no room for events beside the list of probes",
+                ));
             }
         }
         let mut writer = Writer::new(output.new_file())?;

@@ -140,11 +140,21 @@ fn create_named(path: &Path) -> io::Result<File> {
 
 /// Locks the file that is at `path`, so that no other tracer moves it too. Fails if one is writing it.
 fn claim(path: &Path) -> io::Result<Option<File>> {
-    let file = private().custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok();
-    let is_there = |file: &File| file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|now| now.ino());
+    let file = private()
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(path)
+        .ok();
+    let is_there = |file: &File| {
+        file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|now| now.ino())
+    };
     match &file {
-        Some(file) if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !is_there(file) => {
-            Err(io::Error::new(io::ErrorKind::ResourceBusy, "another tracer is writing it; a %p in the name gives each its own"))
+        Some(file)
+            if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !is_there(file) =>
+        {
+            Err(io::Error::new(
+                io::ErrorKind::ResourceBusy,
+                "another tracer is writing it; a %p in the name gives each its own",
+            ))
         }
         _ => Ok(file),
     }

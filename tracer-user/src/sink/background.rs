@@ -14,12 +14,12 @@ const QUEUED_CHUNKS: usize = 64;
 const CREATION: Duration = Duration::from_secs(1);
 
 /// A thread that writes what it is handed, until it fails.
-pub struct Consumer<T> {
+pub struct Background<T> {
     items: Option<SyncSender<T>>,
     thread: Option<JoinHandle<io::Result<()>>>,
 }
 
-impl<T: Send + 'static> Consumer<T> {
+impl<T: Send + 'static> Background<T> {
     /// Once `room` items are waiting, the next waits too.
     pub fn new(
         room: usize,
@@ -58,9 +58,9 @@ impl<T: Send + 'static> Consumer<T> {
     }
 }
 
-/// A file behind a [`Consumer`].
+/// A file behind a [`Background`].
 pub struct QueuedFile {
-    consumer: Consumer<Vec<u8>>,
+    consumer: Background<Vec<u8>>,
     /// Only the first write waits on it.
     is_created: Option<Receiver<()>>,
 }
@@ -68,7 +68,7 @@ pub struct QueuedFile {
 impl QueuedFile {
     pub fn new(mut file: NewFile) -> io::Result<Self> {
         let (written, is_created) = mpsc::channel();
-        let consumer = Consumer::new(QUEUED_CHUNKS, move |chunks: Receiver<Vec<u8>>| {
+        let consumer = Background::new(QUEUED_CHUNKS, move |chunks: Receiver<Vec<u8>>| {
             for chunk in chunks {
                 file.write_all(&chunk)?;
                 let _ = written.send(());

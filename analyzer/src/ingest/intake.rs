@@ -8,7 +8,7 @@ use trace_format::{Definition, Event, Kind, Source};
 pub type Visit<'a> = dyn FnMut(&Event<'_>, Option<u64>) -> Result<()> + 'a;
 
 /// Every imported file is of one runtime in one process.
-pub struct Sink<'a> {
+pub struct Intake<'a> {
     pub recording: &'a mut Recording,
     /// 0 if the format does not say.
     pub pid: u32,
@@ -17,7 +17,7 @@ pub struct Sink<'a> {
     now_ns: u64,
 }
 
-impl<'a> Sink<'a> {
+impl<'a> Intake<'a> {
     pub fn new(recording: &'a mut Recording, visit: &'a mut Visit<'a>) -> Self {
         Self {
             recording,
