@@ -31,6 +31,21 @@ fn a_task_that_was_under_way_is_not_idle_time() {
 }
 
 #[test]
+fn a_region_that_was_open_is_not_idle_time() {
+    let mut trace = attached();
+    trace.workers(2).thread(100).state("region", [0, 100 * MS]);
+    trace.thread(101).at(80 * MS, Kind::SpanEnd { span: 7 });
+    assert_eq!(
+        columns(
+            &trace.report()["utilisation"]["workers"],
+            "unknown_ns idle_ns"
+        ),
+        json!([[0, 0], [80 * MS, 20 * MS]])
+    );
+    assert_has(&trace.run("report").stdout, "already open at the attach");
+}
+
+#[test]
 fn a_silent_worker_is_idle_only_if_its_program_was_seen_to_end() {
     let mut trace = attached();
     trace.workers(2).job(1, "seen", 0, [0, 0, 100 * MS]);

@@ -155,8 +155,9 @@ impl Consumer for Tallies {
     }
 
     fn stray(&mut self, event: &Interned, id: IntervalId, reason: Reason) {
-        if id.kind == IntervalKind::Task {
-            self.workers.end_unseen_task(id.source, event.thread);
+        match id.kind {
+            IntervalKind::Task => self.workers.end_unseen_task(id.source, event.thread),
+            IntervalKind::Span => self.workers.end_unseen_span(id.source, event.thread),
         }
         if event.is_selected {
             self.latency.set_aside(id.source, id.kind.into(), reason);

@@ -66,9 +66,14 @@ pub fn table(report: &Report, time: &Utilisation, most_rows: usize, page: &mut P
     let imbalance = (time.imbalance.filter(|_| count > 1)).map_or(String::new(), |ratio| {
         format!("; the busiest did {ratio:.2}× the mean")
     });
+    // A runtime may start new threads for each nested region.
+    let at_once = match time.workers_at_once() {
+        at_once if at_once < count => format!(", {at_once} at a time,"),
+        _ => String::new(),
+    };
     page.blank();
     page.line(&format!(
-        "{tasks}{} in {}{imbalance}",
+        "{tasks}{}{at_once} in {}{imbalance}",
         counted(count as u64, "worker"),
         duration(time.elapsed_ns)
     ));
@@ -120,6 +125,14 @@ pub fn table(report: &Report, time: &Utilisation, most_rows: usize, page: &mut P
         .chain(total);
     page.table(&Table::new(rows).with_last_column_left());
     page.more(count, most_rows, "workers --format csv");
+    let mut processes = report
+        .quality
+        .traces
+        .iter()
+        .flat_map(|trace| &trace.processes);
+    if time.total.unknown_ns > 0 && processes.any(|process| !process.launched) {
+        page.line("! Unknown includes any task or region that was already open at the attach");
+    }
 }
 
 fn over_time(periods: &[Period], time: &Utilisation, page: &mut Page) {

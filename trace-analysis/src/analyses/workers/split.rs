@@ -42,6 +42,7 @@ struct Record {
     /// It lives from the beginning of its first thread to the end of its last.
     threads: Vec<u32>,
     has_events: bool,
+    unseen_region_ns: u128,
 }
 
 /// What a runtime's events can tell.
@@ -87,6 +88,7 @@ impl Tally {
                 record.accounts.add(timesheet.settled());
                 record.threads.extend(threads);
                 record.has_events = true;
+                record.unseen_region_ns += timesheet.unseen_region_ns;
             }
         }
         pools
@@ -154,6 +156,7 @@ impl Tally {
                     readings: (record.life(|tid| self.lives.get((source, tid))))
                         .within(Clocks::default(), pool.reading),
                     accounts: record.accounts,
+                    unseen_region_ns: record.unseen_region_ns,
                 }
             }));
             let selected = (workers.iter().zip(splits(&pool, &workers, sight)))
@@ -188,6 +191,7 @@ impl Record {
 struct Worker {
     id: u32,
     accounts: Accounts,
+    unseen_region_ns: u128,
     life_ns: Life<u64>,
     /// The pool's clocks at the two ends of its life.
     readings: (Clocks, Clocks),
@@ -236,8 +240,12 @@ fn splits(pool: &Pool, workers: &[Worker], sight: Sight) -> Vec<Split> {
             true => (worker.between_ns(), 0),
             false => (0, worker.between_ns()),
         };
+        let (executing_ns, unseen_ns) = match sight.saw(&TASKS) {
+            true => (accounts.all_ns(&TASKS), 0),
+            false => (accounts.all_ns(&[Region]), worker.unseen_region_ns),
+        };
         Split {
-            executing_ns: accounts.all_ns(if sight.saw(&TASKS) { &TASKS } else { &[Region] }),
+            executing_ns,
             matching_ns: sight.picks_names.then(|| accounts.all_ns(&[Executing])),
             fetching_ns: sight.saw(&[Fetching]).then(|| accounts.all_ns(&[Fetching])),
             overhead_ns: (sight.saw(&[Overhead, Progress, Idle])).then(|| {
@@ -245,7 +253,7 @@ fn splits(pool: &Pool, workers: &[Worker], sight: Sight) -> Vec<Split> {
             }),
             idle_with_ready_ns: (sight.knows_ready)
                 .then(|| missed(accounts.ready_ns(&ASLEEP) + unmarked_ns)),
-            unknown_ns: accounts.all_ns(&[Unknown]) + worker.in_gaps_ns(pool),
+            unknown_ns: accounts.all_ns(&[Unknown]) + unseen_ns + worker.in_gaps_ns(pool),
             ..Split::default()
         }
     };

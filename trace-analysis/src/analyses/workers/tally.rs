@@ -210,6 +210,16 @@ impl Tally {
         }
     }
 
+    /// A span whose beginning was not seen has ended, and may have been a parallel region.
+    #[cold]
+    pub fn end_unseen_span(&mut self, source: SourceId, Thread { pid, tid }: Thread) {
+        let is_from_start = !self.pool(source, pid).has_gaps;
+        if let Some(index) = self.timesheet(source, tid, None) {
+            let now = self.pools[source.index()].read(self.now_ns);
+            self.timesheets[index].suspect_region(now, is_from_start);
+        }
+    }
+
     /// Charges a timesheet for its use so far, and lets `edit` change that use.
     #[inline(always)]
     fn change(&mut self, timesheet: usize, is_work: bool, edit: impl FnOnce(&mut Timesheet)) {

@@ -48,6 +48,8 @@ pub struct Timesheet {
     pub source: SourceId,
     pub tid: u32,
     pub worker: RawId,
+    /// How much of its time in nothing may have been in a region whose beginning was not seen.
+    pub unseen_region_ns: u128,
     stack: Vec<(IntervalId, Use)>,
     /// This is the use of the top of the stack.
     usage: Use,
@@ -64,6 +66,7 @@ impl Timesheet {
             source,
             tid,
             worker: None,
+            unseen_region_ns: 0,
             stack: Vec::new(),
             usage: Use::Nothing,
             since: Clocks::default(),
@@ -130,6 +133,17 @@ impl Timesheet {
         let kept = if is_all { Clocks::default() } else { earlier };
         let idled = std::mem::replace(&mut self.accounts.0[Use::Nothing as usize], kept);
         self.accounts.charge(Use::Unknown, kept, idled);
+    }
+
+    /// Its latest time in nothing, or all of that time, was after all in an unseen span. That matters
+    /// only if regions turn out to be its runtime's work, so the accounts are left as they are.
+    pub fn suspect_region(&mut self, now: Reading, is_all: bool) {
+        if is_all {
+            self.unseen_region_ns = self.accounts.all_ns(&[Use::Nothing]);
+        }
+        if self.usage == Use::Nothing {
+            self.unseen_region_ns += u128::from(now.all_ns - self.since.all_ns);
+        }
     }
 
     /// After a gap, nothing that was open is known to be so still. A deep stack is cut back,
