@@ -27,6 +27,7 @@ mod lifecycle;
 mod lifetimes;
 mod loading;
 mod openmp;
+mod openmp_kinds;
 mod planner;
 mod platform;
 mod processes;

@@ -1,9 +1,14 @@
 //! In GCC's OpenMP runtime, tasks and regions are plain calls through a pointer. They are
-//! recognised by where the pointer comes from.
+//! recognised by where the pointer comes from. A program that links the runtime statically has such
+//! calls of its own, so only the code that the runtime's entry points lead to is searched.
 
-use super::evidence::{after, body, offset_in, only, some, unknown};
-use crate::arch::{self, Binary, Body, Instruction, Machine, Placement, TrackedArgument};
-use crate::expr::{Condition, Int};
+use std::collections::BTreeSet;
+
+use super::evidence::{after, body, entry, offset_in, only, returned, some, unknown};
+use super::gomp_abi::{calls_of_first_argument, entries, first_region_calls, with_target};
+use crate::arch::{self, Binary, Body, BranchTarget, Instruction, Placement};
+use crate::elf::Symbol;
+use crate::expr::{Condition, Expr, Int};
 use crate::refusal::Result;
 
 const TASK_MAKERS: [&str; 3] = ["GOMP_task", "GOMP_taskloop", "GOMP_taskloop_ull"];
@@ -11,9 +16,19 @@ const TASK_MAKERS: [&str; 3] = ["GOMP_task", "GOMP_taskloop", "GOMP_taskloop_ull
 /// These two run queued tasks by themselves, and so show how one is called.
 const TASK_WAITERS: [&str; 2] = ["GOMP_taskwait", "GOMP_taskgroup_end"];
 
+/// Every function that runs queued tasks is reached from those whose names begin like this.
+const SCHEDULING_POINTS: [&str; 3] = ["GOMP_task", "GOMP_parallel", "GOMP_barrier"];
+
 /// The compiler sets this bit in this argument of `GOMP_task`, so both are part of the ABI.
 const HAS_DEPENDENCIES: u64 = 8;
 const FLAGS_ARGUMENT: u8 = 6;
+
+pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
+    match name {
+        "level" => returned(binary, "omp_get_level", None),
+        _ => unknown(name),
+    }
+}
 
 pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
     match name {
@@ -25,6 +40,10 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
             let calls = [queued_calls(binary)?, immediate_calls(binary)?];
             Ok(after(calls.into_iter().flatten(), binary))
         }
+        "discard_queued" => discards_from_queue(binary),
+        "discard_new" => discards_at_birth(binary),
+        "first_region_call" => first_region_calls(binary),
+        "other_region_call" => other_region_calls(binary),
         "region_call" => region_calls(binary),
         "region_return" => Ok(after(region_calls(binary)?, binary)),
         _ => unknown(name),
@@ -57,14 +76,25 @@ fn function_offset(binary: &Binary) -> Result<i64> {
     only(TASK_WAITERS[0], calls.iter().map(|(offset, _)| *offset))
 }
 
-/// Barriers and waits for dependencies run tasks too, and have no names, so all the code is
-/// searched.
+/// Barriers and waits for dependencies run tasks too, and have no names, so all that the
+/// scheduling points lead to is searched.
 fn queued_calls(binary: &Binary) -> Result<Vec<Placement>> {
     let wanted = function_offset(binary)?;
-    let starts = binary.unwind_index().starts_from(0);
-    let bodies = starts.filter_map(|start| Body::decode(binary, start).ok());
-    let calls = bodies.flat_map(|body| calls_of_field(&body));
-    let sites = calls.filter_map(|(offset, site)| (offset == wanted).then_some(site));
+    let mut waiting = SCHEDULING_POINTS
+        .map(|prefix| entries(binary, prefix))
+        .concat();
+    let (mut seen, mut calls) = (BTreeSet::new(), Vec::new());
+    while let Some(start) = waiting.pop() {
+        if seen.insert(start)
+            && let Ok(body) = Body::decode(binary, start)
+        {
+            calls.extend(calls_of_field(&body));
+            waiting.extend(own_callees(&body));
+        }
+    }
+    let sites = calls
+        .into_iter()
+        .filter_map(|(offset, site)| (offset == wanted).then_some(site));
     some(sites, "a queued task is called", binary)
 }
 
@@ -100,35 +130,92 @@ fn creations(binary: &Binary, only_if_ready: bool) -> Result<Vec<Placement>> {
     Ok(sites)
 }
 
-/// The first thread of a team calls the region from `GOMP_parallel` or one of its kin, and the
-/// others from the function that they were started with.
-fn region_calls(binary: &Binary) -> Result<Vec<Placement>> {
-    let mut starters = Vec::from_iter(binary.symbols().all());
-    starters.retain(|symbol| symbol.linker_name.starts_with("GOMP_parallel"));
-    starters.dedup_by_key(|symbol| symbol.address);
-    let (mut of_first, mut of_others) = (Vec::new(), Vec::new());
-    for starter in starters {
-        let body = Body::decode(binary, starter.address)?;
-        of_first.extend(calls_of_first_argument(&body));
-    }
-    for creation in binary.calls_of("pthread_create") {
-        let (_, machine) = Body::decode(binary, creation.ip())?.lead_up(&creation);
-        if let Some(start) = machine.argument(2).as_address() {
-            let body = Body::decode(binary, start)?;
-            of_others.extend(body.indirect_calls().filter_map(with_target));
+/// One function takes a task off its queues, given the task and its parent, and returns true if the
+/// task was cancelled. Its callers then skip the body. Some builds inline it, and so hide that.
+fn discards_from_queue(binary: &Binary) -> Result<Vec<Placement>> {
+    const WAITER: &str = TASK_WAITERS[1];
+    let (waiter, offset) = (body(binary, WAITER)?, function_offset(binary)?);
+    let as_taker = |call: &Instruction| {
+        let (_, machine) = waiter.lead_up(call);
+        offset_in(&machine.argument(1), &machine.argument(0))?;
+        waiter.when_true(call).and(callee(binary, call))
+    };
+    let calls = (waiter.instructions.iter()).filter(|call| arch::is_direct_call(call));
+    let site = |call: Instruction| {
+        let (address, task) = Body::decode(binary, call.ip()).ok()?.when_true(&call)?;
+        Some(Placement::at(
+            address,
+            [task + offset.cast_unsigned().into()],
+        ))
+    };
+    let taker = only(WAITER, calls.filter_map(as_taker)).ok();
+    let sites: Option<Vec<_>> = taker.and_then(|at| binary.branches_to(at).map(site).collect());
+    some(
+        sites.unwrap_or_default(),
+        "a cancelled task is discarded",
+        binary,
+    )
+}
+
+/// A task whose group is cancelled while it is being made is freed by its maker. What else a maker
+/// frees is rare, and is the handle of no task.
+fn discards_at_birth(binary: &Binary) -> Result<Vec<Placement>> {
+    let offset = function_offset(binary)?.cast_unsigned();
+    let mut sites = Vec::new();
+    for maker in TASK_MAKERS {
+        for call in calls_within(binary, "free", &[entry(binary, maker)?]) {
+            let mut site = Placement::at(call.ip(), [arch::argument(0) + offset.into()]);
+            site.condition = arch::taken(&call)?;
+            sites.push(site);
         }
     }
-    let mut sites = some(of_first, "a region is called", binary)?;
-    sites.extend(some(of_others, "a team's threads call a region", binary)?);
-    Ok(sites)
+    some(sites, "a new task is discarded", binary)
 }
 
-fn calls_of_first_argument(body: &Body<'_>) -> Vec<Placement> {
-    let function = TrackedArgument::follow(body, 0);
-    function.calls().filter_map(with_target).collect()
+fn region_calls(binary: &Binary) -> Result<Vec<Placement>> {
+    let calls = [first_region_calls(binary)?, other_region_calls(binary)?];
+    Ok(calls.into_iter().flatten().collect())
 }
 
-fn with_target(call: &Instruction) -> Option<Placement> {
-    let function = Machine::mid_function().target(call)?;
-    Some(Placement::at(call.ip(), [function]))
+/// The other threads of a team call the region from the function that they were started with.
+fn other_region_calls(binary: &Binary) -> Result<Vec<Placement>> {
+    let team_starters = own_callees(&body(binary, "GOMP_parallel")?);
+    let mut sites = Vec::new();
+    for creation in calls_within(binary, "pthread_create", &team_starters) {
+        let (_, machine) = Body::decode(binary, creation.ip())?.lead_up(&creation);
+        let start = machine.argument(2);
+        // Code that is linked at a fixed address may give it as a plain number.
+        if let Some(start) = start.as_address().or(start.as_constant()) {
+            let body = Body::decode(binary, start)?;
+            sites.extend(body.indirect_calls().filter_map(with_target));
+        }
+    }
+    some(sites, "a team's threads call a region", binary)
+}
+
+/// The calls of `name` that are made by one of the functions at `callers`.
+fn calls_within(binary: &Binary, name: &str, callers: &[u64]) -> Vec<Instruction> {
+    let mut calls = binary.calls_of(name);
+    calls.retain(|call| {
+        (binary.function_range(call.ip())).is_some_and(|range| callers.contains(&range.start))
+    });
+    calls
+}
+
+/// The functions that `body` calls or jumps to, but for those whose names show that they are not
+/// the runtime's.
+fn own_callees(body: &Body<'_>) -> Vec<u64> {
+    let binary = body.binary;
+    let is_own = |symbol: &Symbol| symbol.linker_name.to_ascii_lowercase().contains("gomp");
+    let targets = (body.instructions.iter()).filter_map(|branch| callee(binary, branch));
+    let others = targets.filter(|target| !body.range.contains(target));
+    let own = others.filter(|target| binary.symbols().containing(*target).is_none_or(is_own));
+    Vec::from_iter(own.filter_map(|target| Some(binary.function_range(target)?.start)))
+}
+
+fn callee(binary: &Binary, branch: &Instruction) -> Option<u64> {
+    match arch::target(binary, branch)? {
+        BranchTarget::Address(address) => Some(address),
+        BranchTarget::Import(name) => binary.symbols().function(name),
+    }
 }

@@ -1,10 +1,11 @@
 //! LLVM's OpenMP runtime exports few of its functions. The others are found by the trace messages
 //! that builds with assertions, such as Debian's, keep in them.
 
-use super::evidence::{after, arg, entry, offset_in, only, some, unknown};
-use crate::arch::{self, Binary, Body, Machine, Placement};
+use super::evidence::{after, arg, body, entry, is_field, offset_in, only, some, unknown};
+use super::gomp_abi::first_region_calls;
+use crate::arch::{self, Binary, Body, ExitKind, Machine, Placement, TrackedArgument};
 use crate::elf::Symbol;
-use crate::expr::Expr;
+use crate::expr::{Expr, Int};
 use crate::refusal::Result;
 
 /// The compiler puts the routine at this offset in a task, so it is part of the ABI.
@@ -18,9 +19,17 @@ const PUSH_MESSAGE: &str = "__kmp_push_task: T#%d trying to push task %p";
 /// It prints the thief, the task's record and the victim.
 const STEAL_MESSAGE: &str = "__kmp_steal_task(exit #5): T#%d stole task %p from T#%d";
 
+/// What `__kmp_fork_call` is told, in its third argument, when GCC's code starts the region.
+const FORK_FOR_GCC: u64 = 0;
+
 pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
         "task_of_record" => Ok(arg(0) + record_size(binary)?.into()),
+        "level" => of_thread(binary, "omp_get_level"),
+        "active_level" => of_thread(binary, "omp_get_active_level"),
+        "loop_splitter" => loop_splitter(binary),
+        "gcc_wrapper" => Ok(gcc_wrapper(binary, "GOMP_parallel")),
+        "gcc_loop_wrapper" => Ok(gcc_wrapper(binary, "GOMP_parallel_loop_dynamic")),
         _ => unknown(name),
     }
 }
@@ -30,6 +39,12 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
         "call" => task_calls(binary),
         "return" => Ok(after(task_calls(binary)?, binary)),
         "push" => traced(binary, PUSH_MESSAGE, "a task is queued"),
+        "requeue" => requeues(binary),
+        "discard" => discards(binary),
+        "region_return" => region_returns(binary),
+        "gcc_fork" => gcc_forks(binary),
+        "gcc_region_call" => first_region_calls(binary),
+        "gcc_region_return" => Ok(after(first_region_calls(binary)?, binary)),
         "steal" => traced(binary, STEAL_MESSAGE, "a thread steals"),
         _ => unknown(name),
     }
@@ -44,18 +59,65 @@ fn record_size(binary: &Binary) -> Result<u64> {
     only(FUNCTION, distances.filter(|distance| *distance > 0)).map(i64::cast_unsigned)
 }
 
+/// What `accessor` would return on the thread with a given number. It first asks for the number of
+/// its own thread, and the rest of it is the answer.
+fn of_thread(binary: &Binary, accessor: &str) -> Result<Expr> {
+    let start = entry(binary, accessor)?;
+    let call = Machine::at_entry().run_to_branch(binary, start, usize::MAX);
+    let found = call.filter(arch::is_direct_call).and_then(|call| {
+        let mut machine = Machine::mid_function();
+        let end = machine.run_to_branch(binary, call.next_ip(), usize::MAX)?;
+        let value =
+            (machine.resolve(&arch::result())).substitute(arch::result().as_atom()?, &arg(0));
+        let number = arg(0).cast(Int::I32);
+        let is_by_number = value.contains(|atom| number.as_atom() == Some(atom));
+        let is_whole = returns(&body(binary, accessor).ok()?) == [end.ip()];
+        (is_field(&value) && is_by_number && is_whole).then_some(value)
+    });
+    only(accessor, found)
+}
+
+/// The routine of the tasks that the runtime makes for itself, to split a large `taskloop`.
+fn loop_splitter(binary: &Binary) -> Result<Expr> {
+    const FUNCTION: &str = "__kmp_taskloop_task";
+    let places = hidden(binary, FUNCTION, "__kmp_taskloop_task(exit)").into_iter();
+    let starts = places.filter_map(|place| Some(binary.function_range(place)?.start));
+    only(FUNCTION, starts).map(Expr::address)
+}
+
+/// The function that `starter` hands to the other threads of a team, to call a region of GCC's
+/// through. If it is not found, the value matches no region, which is then named after the wrapper.
+fn gcc_wrapper(binary: &Binary, starter: &str) -> Expr {
+    let is_function = |address: &u64| {
+        (binary.function_range(*address)).is_some_and(|range| range.start == *address)
+    };
+    let wrapper = body(binary, starter).and_then(|body| {
+        let named = body.instructions.iter().filter_map(arch::global_operand);
+        only(starter, named.filter(is_function))
+    });
+    wrapper.map(Expr::address).unwrap_or_default()
+}
+
+/// Places in a function that is not exported: its entry by symbol, and its uses of a trace message.
+fn hidden(binary: &Binary, function: &str, message: &str) -> Vec<u64> {
+    let is_named = |symbol: &&Symbol| {
+        symbol.linker_name.contains(function) && symbol.name().readable() == function
+    };
+    let by_symbol = binary.symbols().all().iter().filter(is_named);
+    let mut places = binary.uses_of_string(message);
+    places.extend(by_symbol.map(|symbol| symbol.address));
+    places
+}
+
+fn invokers(binary: &Binary) -> Vec<u64> {
+    hidden(binary, "__kmp_invoke_task", "__kmp_invoke_task(enter)")
+}
+
 /// Finds the calls of a task's routine, with the task and the thread's number. A task that GCC
 /// compiled has a call of its own, which passes neither, just beside the other.
 fn task_calls(binary: &Binary) -> Result<Vec<Placement>> {
-    const INVOKER: &str = "__kmp_invoke_task";
-    let is_invoker = |symbol: &&Symbol| {
-        symbol.linker_name.contains(INVOKER) && symbol.name().readable() == INVOKER
-    };
-    let by_symbol = binary.symbols().all().iter().filter(is_invoker);
-    let mut invokers = binary.uses_of_string("__kmp_invoke_task(enter)");
-    invokers.extend(by_symbol.map(|symbol| symbol.address));
     let mut sites = Vec::new();
-    for address in invokers {
+    for address in invokers(binary) {
         let body = Body::decode(binary, address)?;
         let calls = Vec::from_iter(body.indirect_calls().filter_map(|call| {
             let (start, machine) = body.lead_up(call);
@@ -76,6 +138,75 @@ fn task_calls(binary: &Binary) -> Result<Vec<Placement>> {
     sites.sort_by_key(|site| site.address);
     sites.dedup_by_key(|site| site.address);
     some(sites, "a task is called", binary)
+}
+
+/// Finds where the invoker passes over the routine of a task, as it does for a cancelled one.
+fn discards(binary: &Binary) -> Result<Vec<Placement>> {
+    let calls = task_calls(binary)?;
+    let addresses = Vec::from_iter(calls.iter().map(|call| call.address));
+    let mut sites = Vec::new();
+    for address in invokers(binary) {
+        let body = Body::decode(binary, address)?;
+        let task = TrackedArgument::follow(&body, 1);
+        // The compiler is free to rearrange the arguments of a hidden function.
+        let is_of_task = |call: &Placement| {
+            let at = body.position(call.address);
+            at.and_then(|at| task.read_at(&body.instructions[at]))
+                .as_ref()
+                == call.values.first()
+        };
+        if calls.iter().any(is_of_task) {
+            for turn in body.ways_past(&addresses) {
+                let task = task
+                    .read_at(&turn)
+                    .ok_or("a discarded task is out of reach")?;
+                sites.push(Placement::at(turn.ip(), [task]));
+            }
+        }
+    }
+    sites.sort_by_key(|site| site.address);
+    sites.dedup_by_key(|site| site.address);
+    some(sites, "a task is discarded", binary)
+}
+
+/// Finds where a running task may submit itself again. The place where it is queued costs nothing,
+/// being probed anyway, but only some builds show it.
+fn requeues(binary: &Binary) -> Result<Vec<Placement>> {
+    let Ok(pushes) = sites(binary, "push") else {
+        let submit = entry(binary, "__kmpc_omp_task")?;
+        return Ok(vec![Placement::at(submit, [arch::argument(2)])]);
+    };
+    let size = record_size(binary)?;
+    let of_task =
+        |push: Placement| Placement::at(push.address, [push.values[1].clone() + size.into()]);
+    Ok(pushes.into_iter().map(of_task).collect())
+}
+
+/// These are sites of their own so that a region whose beginning was missed still shows its end.
+fn region_returns(binary: &Binary) -> Result<Vec<Placement>> {
+    let exits = returns(&body(binary, "__kmp_invoke_microtask")?).into_iter();
+    some(
+        exits.map(|exit| Placement::at(exit, [])),
+        "a region returns",
+        binary,
+    )
+}
+
+fn returns(body: &Body<'_>) -> Vec<u64> {
+    let returns = arch::exits(body).filter(|(_, kind)| matches!(kind, ExitKind::Return));
+    returns.map(|(exit, _)| exit.ip()).collect()
+}
+
+/// Finds where GCC's code starts a team, with the number of the thread that does.
+fn gcc_forks(binary: &Binary) -> Result<Vec<Placement>> {
+    let mut sites = Vec::new();
+    for call in binary.calls_of("__kmp_fork_call") {
+        let (_, machine) = Body::decode(binary, call.ip())?.lead_up(&call);
+        if machine.argument(2).as_constant() == Some(FORK_FOR_GCC) {
+            sites.push(Placement::at(call.ip(), [arch::argument(1)]));
+        }
+    }
+    some(sites, "GCC's code starts a team", binary)
 }
 
 /// Finds the instruction just after each use of a trace message, with the values that it would

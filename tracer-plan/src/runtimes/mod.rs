@@ -6,6 +6,7 @@
 
 mod charm;
 mod evidence;
+mod gomp_abi;
 mod libgomp;
 mod libomp;
 mod starpu;
@@ -22,7 +23,7 @@ pub fn value(layout: Layout, binary: &Binary, name: &str) -> Result<Expr> {
         Layout::Starpu => starpu::value(binary, name),
         Layout::Charm => charm::value(binary, name),
         Layout::Libomp => libomp::value(binary, name),
-        Layout::Libgomp => evidence::unknown(name),
+        Layout::Libgomp => libgomp::value(binary, name),
         Layout::Tbb => tbb::value(binary, name),
     }
 }

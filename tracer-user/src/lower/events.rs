@@ -14,6 +14,7 @@ use super::context::Context;
 use super::definitions::{self, StealCoverage};
 use super::output::Output;
 use super::recent::Recent;
+use super::regions::EarlierRegions;
 use super::spans::{OpenSpan, Spans};
 use super::tasks::{Stage, Tasks};
 use super::workers::Workers;
@@ -29,6 +30,7 @@ pub struct Runtime {
     pub workers: Workers,
     steal_coverage: StealCoverage,
     pub spans: Spans,
+    regions: EarlierRegions,
     accesses: Accesses,
     /// Under a shared queue, the worker that made each waiting task.
     creators: Recent<u32, { 1 << 22 }>,
@@ -62,6 +64,7 @@ impl Runtime {
     pub fn end_thread(&mut self, tid: u32) -> impl Iterator<Item = Kind<'static>> + use<> {
         self.tasks.end_thread(tid);
         self.spans.end_thread(tid);
+        self.regions.end_thread(tid);
         self.workers.end_thread(tid)
     }
 
@@ -96,8 +99,11 @@ impl Runtime {
         let handle = || values.number(F::Task);
         let (id, bytes) = (|| values.number(F::Id), || values.number(F::Bytes));
         let event = match kind {
-            E::Worker | E::WorkerStart | E::Node | E::Scheduler | E::Name => {
-                return self.define(kind, cx);
+            E::Worker | E::Node | E::Scheduler | E::Name => return self.define(kind, cx),
+            E::WorkerStart => {
+                self.define(kind, cx);
+                let level = values.signed(F::Level);
+                return self.regions.see_level(level, &mut self.spans, cx);
             }
             E::TaskCreate => return self.tasks.create(required(F::Task)),
             E::TaskSubmit => return self.submit_task(required(F::Task), cx),
@@ -114,7 +120,9 @@ impl Runtime {
                 task: self.tasks.suspend(tid, required(F::Task)),
             },
             E::TaskResume => Kind::TaskResume {
-                task: self.tasks.resume(tid, required(F::Task)),
+                task: self
+                    .tasks
+                    .resume(tid, required(F::Task), values.number(F::Frame)),
                 worker: self.running_worker(cx),
             },
             E::TaskEnd => {
@@ -172,8 +180,9 @@ impl Runtime {
                 let (name, span) = begin_span(&mut self.spans, "user", cx);
                 return self.spans.open(span, id(), &name);
             }
-            E::SpanEnd => Kind::SpanEnd {
-                span: self.spans.close(tid, id(), cx.text(F::Name).as_deref()),
+            E::SpanEnd => match self.spans.close(tid, id(), cx.text(F::Name).as_deref()) {
+                Some(span) => Kind::SpanEnd { span },
+                None => self.regions.end_unseen(tid, &mut self.spans),
             },
             E::Instant => {
                 let name = &cx.text(F::Name).unwrap_or_default();

@@ -13,6 +13,7 @@ mod lowering;
 mod names;
 mod output;
 mod recent;
+mod regions;
 mod spans;
 mod tables;
 mod tasks;

@@ -51,8 +51,8 @@ impl Spans {
         open.push((name.to_owned(), span));
     }
 
-    /// An end with no beginning gets an id of its own, and so pairs with nothing.
-    pub fn close(&mut self, tid: u32, key: Option<u64>, name: Option<&str>) -> u64 {
+    /// `None` if its beginning was not seen.
+    pub fn close(&mut self, tid: u32, key: Option<u64>, name: Option<&str>) -> Option<u64> {
         let found = match key {
             Some(key) => self.by_key.remove(key),
             None => {
@@ -62,7 +62,7 @@ impl Spans {
                 at.map(|at| open.remove(at).1)
             }
         };
-        found.map_or_else(|| self.fresh_id(), |open| open.span)
+        found.map(|open| open.span)
     }
 
     pub fn end_thread(&mut self, tid: u32) {

@@ -22,6 +22,8 @@ pub enum Stage {
     /// Out of its queue, and about to start unless it is no task after all.
     Dequeued,
     Started,
+    /// It may pass through a queue, and be stolen, before it is resumed.
+    Suspended,
 }
 
 #[derive(Default)]
@@ -51,7 +53,7 @@ impl Tasks {
             Some(&(id, known)) if known < stage || known == Stage::Ready && stage == known => {
                 (id, stage)
             }
-            Some(&(id, known)) if stage == Stage::Named && known < Stage::Started => (id, known),
+            Some(&(id, known)) if stage == Stage::Named && known != Stage::Started => (id, known),
             _ => (self.fresh_id(), stage),
         };
         self.live.insert(handle, (id, stage));
@@ -95,15 +97,19 @@ impl Tasks {
         self.run_on(tid, Running { id, handle, frame })
     }
 
-    pub fn resume(&mut self, tid: u32, handle: u64) -> u64 {
-        let started = self.id_at(handle, Stage::Started);
-        let id = started.unwrap_or_else(|| self.advance(handle, Stage::Started));
-        let (handle, frame) = (Some(handle), None);
+    pub fn resume(&mut self, tid: u32, handle: u64, frame: Option<u64>) -> u64 {
+        let id = (self.under_way(handle)).unwrap_or_else(|| self.advance(handle, Stage::Started));
+        self.live.insert(handle, (id, Stage::Started));
+        let handle = Some(handle);
         self.run_on(tid, Running { id, handle, frame })
     }
 
     pub fn suspend(&mut self, tid: u32, handle: u64) -> u64 {
-        self.take_off(tid, Some(handle)).id
+        let id = self.take_off(tid, Some(handle)).id;
+        if self.under_way(handle) == Some(id) {
+            self.live.insert(handle, (id, Stage::Suspended));
+        }
+        id
     }
 
     /// Ends the task or, without a handle, the thread's innermost one.
@@ -144,6 +150,12 @@ impl Tasks {
         (stage == wanted).then_some(id)
     }
 
+    /// The id of the task, if it has started.
+    fn under_way(&self, handle: u64) -> Option<u64> {
+        let (id, stage) = *self.live.get(handle)?;
+        (stage >= Stage::Started).then_some(id)
+    }
+
     fn finish_running(&mut self, task: Running) -> u64 {
         if let Some(handle) = task.handle {
             self.finish(handle, task.id);
@@ -155,7 +167,7 @@ impl Tasks {
     fn take_off(&mut self, tid: u32, handle: Option<u64>) -> Running {
         let own = self.take_running(tid, |task| handle.is_none() || task.handle == handle);
         own.unwrap_or_else(|| {
-            let started = handle.and_then(|handle| self.id_at(handle, Stage::Started));
+            let started = handle.and_then(|handle| self.under_way(handle));
             let (id, frame) = (started.unwrap_or_else(|| self.fresh_id()), None);
             Running { id, handle, frame }
         })

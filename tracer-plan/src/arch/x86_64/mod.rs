@@ -12,6 +12,7 @@ mod branches;
 pub mod decode;
 pub mod exits;
 pub mod machine;
+mod paths;
 pub mod placement;
 mod pointers;
 pub mod tracking;
