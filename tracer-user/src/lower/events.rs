@@ -12,7 +12,9 @@ use tracer_plan::profile::{EventKind, Field, Profile};
 use super::accesses::Accesses;
 use super::context::Context;
 use super::definitions::{self, StealCoverage};
+use super::interludes::{Interlude, Interludes};
 use super::output::Output;
+use super::pools::Pools;
 use super::recent::Recent;
 use super::regions::EarlierRegions;
 use super::spans::{OpenSpan, Spans};
@@ -28,9 +30,11 @@ pub struct Runtime {
     pub is_in_use: bool,
     tasks: Tasks,
     pub workers: Workers,
+    pools: Pools,
     steal_coverage: StealCoverage,
     pub spans: Spans,
     regions: EarlierRegions,
+    pub interludes: Interludes,
     accesses: Accesses,
     /// Under a shared queue, the worker that made each waiting task.
     creators: Recent<u32, { 1 << 22 }>,
@@ -65,6 +69,8 @@ impl Runtime {
         self.tasks.end_thread(tid);
         self.spans.end_thread(tid);
         self.regions.end_thread(tid);
+        self.interludes.end_thread(tid);
+        self.pools.end_thread(tid);
         self.workers.end_thread(tid)
     }
 
@@ -107,18 +113,25 @@ impl Runtime {
             }
             E::TaskCreate => return self.tasks.create(required(F::Task)),
             E::TaskSubmit => return self.submit_task(required(F::Task), cx),
-            E::TaskReady => Kind::TaskReady {
-                task: self.tasks.advance(required(F::Task), Stage::Ready),
-                priority: values.signed(F::Priority),
-            },
+            E::TaskReady => {
+                if required(F::OwnQueue) != 0 {
+                    self.pools.queue(tid, required(F::Task));
+                }
+                Kind::TaskReady {
+                    task: self.tasks.advance(required(F::Task), Stage::Ready),
+                    priority: values.signed(F::Priority),
+                }
+            }
             E::TaskDequeue => match self.tasks.dequeue(tid, handle()) {
                 Some(task) => Kind::TaskDone { task },
                 None => return,
             },
             E::TaskStart => return self.start_task(cx),
-            E::TaskSuspend => Kind::TaskSuspend {
-                task: self.tasks.suspend(tid, required(F::Task)),
-            },
+            E::TaskSuspend => {
+                let task = self.tasks.suspend(tid, required(F::Task));
+                cx.emit(Kind::TaskSuspend { task });
+                return self.next_interlude(cx);
+            }
             E::TaskResume => Kind::TaskResume {
                 task: self
                     .tasks
@@ -131,7 +144,8 @@ impl Runtime {
                     None => Some(self.tasks.end(tid, handle())),
                 };
                 let Some(task) = ended else { return };
-                Kind::TaskEnd { task }
+                cx.emit(Kind::TaskEnd { task });
+                return self.next_interlude(cx);
             }
             E::TaskDone => Kind::TaskDone {
                 task: self.tasks.retire(required(F::Task)),
@@ -176,6 +190,8 @@ impl Runtime {
             E::MessageReceive => Kind::MessageReceive {
                 id: required(F::Id),
             },
+            E::SpanBegin if required(F::BetweenTasks) != 0 => return self.begin_interlude(cx),
+            E::SpanEnd if required(F::BetweenTasks) != 0 => return self.end_interlude(cx),
             E::Span | E::SpanBegin => {
                 let (name, span) = begin_span(&mut self.spans, "user", cx);
                 return self.spans.open(span, id(), &name);
@@ -240,9 +256,39 @@ impl Runtime {
         });
     }
 
+    fn begin_interlude(&mut self, cx: &mut Context<'_>) {
+        self.interludes.begin(Interlude {
+            open: open_span(self.spans.fresh_id(), cx),
+            key: cx.values.number(Field::Id),
+            name: cx.text(Field::Name).unwrap_or_default().into(),
+            state: cx.text(Field::State).unwrap_or("user".into()).into(),
+            is_recorded: false,
+        });
+        self.next_interlude(cx);
+    }
+
+    fn end_interlude(&mut self, cx: &mut Context<'_>) {
+        let (key, name) = (cx.values.number(Field::Id), cx.text(Field::Name));
+        if let Some(end) = (self.interludes).end(cx.values.hit.tid, key, name.as_deref()) {
+            cx.emit(end);
+            self.next_interlude(cx);
+        }
+    }
+
+    fn next_interlude(&mut self, cx: &mut Context<'_>) {
+        let tid = cx.values.hit.tid;
+        if !self.tasks.is_running_on(tid)
+            && let Some(begin) = self.interludes.take_turn(tid)
+        {
+            cx.emit(begin);
+        }
+    }
+
     fn steal(&mut self, cx: &mut Context<'_>) {
-        let (thief, victim) = (self.worker(Field::Thief, cx), cx.values.id(Field::Victim));
-        let task = self.named_task(Field::Task, cx);
+        let thief = self.worker(Field::Thief, cx);
+        let handle = cx.values.number(Field::Task);
+        let victim = (cx.values.id(Field::Victim)).and_then(|id| self.pools.victim(handle, id));
+        let task = self.named_task(Field::Task, Stage::Named, cx);
         if thief.is_none() && !cx.values.has(Field::Thief) && cx.profile.tasks_name_workers() {
             return self.workers.postpone_steal(cx.values.hit.tid, victim, task);
         }
@@ -255,10 +301,10 @@ impl Runtime {
 
     /// One task takes the data, and the same one or a `releaser` gives it back.
     fn access(&mut self, data: u64, cx: &mut Context<'_>) {
-        let Some(after) = self.named_task(Field::Task, cx) else {
+        let Some(after) = self.named_task(Field::Task, Stage::Announced, cx) else {
             return self.accesses.forget(data);
         };
-        let releaser = self.named_task(Field::Releaser, cx).unwrap_or(after);
+        let releaser = (self.named_task(Field::Releaser, Stage::Announced, cx)).unwrap_or(after);
         let group = cx.values.number(Field::Group).unwrap_or(0);
         let awaited = self.accesses.add(data, releaser, group);
         let edges = awaited.into_iter().map(|before| (before, after));
@@ -273,8 +319,8 @@ impl Runtime {
         }
     }
 
-    fn named_task(&mut self, field: Field, cx: &Context<'_>) -> Option<u64> {
-        Some(self.tasks.advance(cx.values.number(field)?, Stage::Named))
+    fn named_task(&mut self, field: Field, stage: Stage, cx: &Context<'_>) -> Option<u64> {
+        Some(self.tasks.advance(cx.values.number(field)?, stage))
     }
 
     fn define(&mut self, kind: EventKind, cx: &mut Context<'_>) {
@@ -304,10 +350,11 @@ impl Runtime {
 
     /// The worker that `field` gives or, without that field, the one that this thread is.
     fn worker(&mut self, field: Field, cx: &mut Context<'_>) -> Option<u32> {
-        if cx.values.has(field) {
-            return cx.values.id(field);
-        }
         let tid = cx.values.hit.tid;
+        if cx.values.has(field) {
+            let (id, pool) = (cx.values.id(field)?, cx.values.number(Field::Pool));
+            return Some(pool.map_or(id, |pool| self.pools.worker(tid, pool, id)));
+        }
         self.workers.of_thread(tid).or_else(|| {
             let is_unnumbered = cx.profile.leaves_workers_unnumbered();
             let id = is_unnumbered.then(|| self.workers.number(tid))?;
@@ -335,13 +382,16 @@ fn begin_span<'a>(
         state: state.as_deref().unwrap_or(usual_state),
         name: &name,
     });
-    let open = OpenSpan {
+    (name, open_span(span, cx))
+}
+
+fn open_span(span: u64, cx: &Context<'_>) -> OpenSpan {
+    OpenSpan {
         profile: cx.profile_index,
         span,
         tid: cx.values.hit.tid,
         switch: cx.values.action.need.switches().next().cloned(),
-    };
-    (name, open)
+    }
 }
 
 fn loss_scope(kind: EventKind) -> LossScope {

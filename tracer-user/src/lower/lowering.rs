@@ -81,6 +81,7 @@ impl Lowering {
         let mut abandoned = self.calls.abandon(&self.off);
         for runtime in &mut self.runtimes {
             abandoned.extend(runtime.spans.abandon(&self.off));
+            abandoned.extend(runtime.interludes.abandon(&self.off));
         }
         abandoned.sort_unstable_by_key(|open| open.span);
         for open in abandoned.iter().rev() {

@@ -15,6 +15,8 @@ const MAX_SEARCH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    /// Named by an access, which may come before the runtime has created it.
+    Announced,
     /// Only named so far, as by a dependency.
     Named,
     Submitted,
@@ -53,7 +55,7 @@ impl Tasks {
             Some(&(id, known)) if known < stage || known == Stage::Ready && stage == known => {
                 (id, stage)
             }
-            Some(&(id, known)) if stage == Stage::Named && known != Stage::Started => (id, known),
+            Some(&(id, known)) if stage <= Stage::Named && known != Stage::Started => (id, known),
             _ => (self.fresh_id(), stage),
         };
         self.live.insert(handle, (id, stage));
@@ -67,9 +69,11 @@ impl Tasks {
         known.unwrap_or_else(|| self.advance(handle, Stage::Named))
     }
 
-    /// The handle now means a new task, whatever it meant before.
+    /// The handle now means a new task, unless it is one that was just announced.
     pub fn create(&mut self, handle: u64) {
-        self.live.remove(handle);
+        if self.id_at(handle, Stage::Announced).is_none() {
+            self.live.remove(handle);
+        }
         self.advance(handle, Stage::Named);
     }
 
@@ -130,6 +134,10 @@ impl Tasks {
         let id = self.current(handle);
         self.finish(handle, id);
         id
+    }
+
+    pub fn is_running_on(&self, tid: u32) -> bool {
+        (self.running.get(&tid)).is_some_and(|tasks| !tasks.is_empty())
     }
 
     pub fn end_thread(&mut self, tid: u32) {
