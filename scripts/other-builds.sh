@@ -38,8 +38,12 @@ get_starpu_1_4() {
         unpack_1_4
     fi
     local include=$work/1.4/usr/include lib=$work/1.4/usr/lib/x86_64-linux-gnu
-    flags_1_4="-I$include/starpu/1.4 -idirafter $include $lib/libstarpu-1.4.so \
+    local common="-I$include/starpu/1.4 -idirafter $include \
         -Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$lib \
         -Wl,--dynamic-linker=$lib/ld-linux-x86-64.so.2"
+    flags_1_4="$common $lib/libstarpu-1.4.so"
+    # Only the archive has its symbols.
+    static_flags_1_4="$common $lib/libstarpu-1.4.a $lib/libfxt.so.2 $lib/libpapi.so $lib/libm.so.6 \
+        $lib/libc.so.6 $lib/ld-linux-x86-64.so.2 -l:libglpk.so.40 -lhwloc -lgomp"
     tools_1_4="$lib/ld-linux-x86-64.so.2 --library-path $lib $work/1.4/usr/bin"
 }

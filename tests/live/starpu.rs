@@ -6,12 +6,12 @@ use crate::harness::{BOTH_STARTS, Report, Scene, Start, TRACER, cells};
 
 pub const HEADERS: &str = "/usr/include/starpu/1.3/starpu.h";
 pub const OPENCL: &str = "/etc/OpenCL/vendors/pocl.icd";
-const CHOLESKY: &str = "/usr/lib/x86_64-linux-gnu/starpu/examples/cholesky_implicit";
+pub const CHOLESKY: &str = "/usr/lib/x86_64-linux-gnu/starpu/examples/cholesky_implicit";
 
 /// Builds `./starpu`, for three CPU workers on any machine.
 pub fn prepare(scene: &mut Scene) {
     // scripts/test-other-builds sets the flags, to run these tests on other builds of StarPU.
-    scene.shell("cc -O2 -w $WORKLOADS/starpu.c -o starpu ${STARPU_FLAGS:-$(pkg-config --cflags --libs starpu-1.3)}");
+    scene.shell("cc -O2 -w $WORKLOADS/starpu.c -o starpu ${STARPU_FLAGS:-$(pkg-config --cflags --libs starpu-1.3)} -lOpenCL");
     let home = format!("STARPU_HOME={}", scene.path("").display());
     scene.set(&[
         &home,
@@ -125,6 +125,37 @@ fn a_parallel_task_counts_once() {
     let (truth, report) = scene.trace(Start::Launched, &[], &["./starpu", "parallel"]);
     assert_tasks(&truth, &report);
     assert_eq!(report["tasks"], 20);
+    assert_eq!(times_ready(&scene), 20);
+}
+
+fn times_ready(scene: &Scene) -> usize {
+    let events = scene.events().into_iter();
+    events.filter(|event| event["kind"] == "task_ready").count()
+}
+
+#[test]
+fn a_task_waits_from_its_one_push_whatever_the_scheduler() {
+    let mut scene = scene!(HEADERS);
+    prepare(&mut scene);
+    for scheduler in [
+        "lws",
+        "dmda",
+        "pheft",
+        "modular-eager",
+        "modular-heft",
+        "modular-ws",
+    ] {
+        scene.set(&[&format!("STARPU_SCHED={scheduler}")]);
+        let (truth, report) = scene.trace(Start::Launched, &[], &["./starpu", "queue"]);
+        let [least_ns, most_ns] = [0, 1].map(|end| truth["wait_ns"][end].as_u64().unwrap());
+        let waits = report.latency("queue_wait", "queued");
+        assert!(
+            (least_ns..=most_ns).contains(&waits["total_ns"].as_u64().unwrap()),
+            "{scheduler}: {waits} against {truth}"
+        );
+        assert_eq!(waits["count"], 40, "{scheduler}");
+        assert_eq!(times_ready(&scene), 40, "{scheduler}");
+    }
 }
 
 pub fn use_three_nodes(scene: &mut Scene) {

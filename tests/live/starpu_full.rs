@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_STARTS, Start, cells};
-use crate::starpu::{HEADERS, OPENCL, assert_tasks, prepare, use_three_nodes};
+use crate::harness::{BOTH_STARTS, Scene, Start, TRACER, cells};
+use crate::starpu::{CHOLESKY, HEADERS, OPENCL, assert_tasks, prepare, use_three_nodes};
 
 const FULL: [&str; 2] = ["--detail", "full"];
 
@@ -66,7 +66,6 @@ fn the_graph_is_the_one_that_the_program_built() {
         for state in ["fetch", "write_back"] {
             assert_eq!(report.latency("span", state)["count"], 42, "{state}");
         }
-        assert_ne!(report.latency("span", "idle"), &Value::Null);
         let marks: Vec<_> = events
             .iter()
             .filter(|it| it["kind"] == "instant")
@@ -84,6 +83,79 @@ fn the_graph_is_the_one_that_the_program_built() {
             assert_eq!(report.latency("span", "init")["count"], 3);
             assert!(marks.contains(&json!(["set profiling", [1]])));
         }
+    }
+}
+
+fn critical_path(scene: &Scene) -> Value {
+    let output = scene.analyzer(&["critical-path", "--format", "json"]);
+    serde_json::from_str::<Value>(&output.success().stdout).unwrap()["critical_path"].take()
+}
+
+#[test]
+fn a_chain_through_one_handle_is_whole_though_the_application_takes_it_too() {
+    let mut scene = scene!(HEADERS);
+    prepare(&mut scene);
+    for start in BOTH_STARTS {
+        let (truth, report) = scene.trace(start, &FULL, &["./starpu", "acquire"]);
+        assert_tasks(&truth, &report);
+        let path = critical_path(&scene);
+        assert_eq!(path["parallelism"], 1.0);
+        assert_eq!(path["path"][0]["count"], 30);
+        assert_eq!(path["missing"], json!([]));
+    }
+}
+
+#[test]
+fn every_edge_of_the_stock_cholesky_joins_recorded_tasks() {
+    let mut scene = scene!(HEADERS, CHOLESKY);
+    prepare(&mut scene);
+    let cholesky = [CHOLESKY, "-size", "320", "-nblocks", "8"];
+    let command = [&[TRACER, "run"][..], &FULL, &["--"], &cholesky].concat();
+    scene.run(&command).success();
+    let events = scene.events();
+    let id = |task: &Value| task.as_u64().unwrap();
+    let submitted = fields(&events, "task_submit").map(|submit| id(&submit["task"]));
+    let ends = fields(&events, "dependency").flat_map(|edge| [&edge["before"], &edge["after"]]);
+    assert_eq!(
+        BTreeSet::from_iter(ends.map(id)),
+        BTreeSet::from_iter(submitted)
+    );
+    assert_eq!(critical_path(&scene)["missing"], json!([]));
+}
+
+#[test]
+fn a_graph_that_was_submitted_before_the_attach_has_no_critical_path() {
+    let mut scene = scene!(HEADERS);
+    prepare(&mut scene);
+    let (_, report) = scene.trace(Start::Attached, &FULL, &["./starpu", "submitted"]);
+    assert_ne!(report["tasks"], 0);
+    let path = critical_path(&scene);
+    assert_eq!(path["parallelism"], Value::Null);
+    assert!(path["missing"].to_string().contains("before recording"));
+}
+
+#[test]
+fn a_worker_is_busy_while_its_device_runs_an_asynchronous_task() {
+    let mut scene = scene!(HEADERS, OPENCL);
+    prepare(&mut scene);
+    use_three_nodes(&mut scene);
+    scene.set(&["STARPU_NOPENCL=1", "STARPU_NCPU=0"]);
+    for mode in ["offload-chain", "offload"] {
+        let (truth, report) = scene.trace(Start::Attached, &FULL, &["./starpu", mode]);
+        assert_tasks(&truth, &report);
+        let ns = |value: &Value| value.as_u64().unwrap();
+        let time = &report["utilisation"]["total"];
+        let tasks_ns = ns(&report.latency("execution", "by_codelet")["total_ns"]);
+        // The worker also allocates for the next task while one runs.
+        let allocating_ns = ns(&report.latency("span", "allocate")["total_ns"]);
+        assert!(
+            ns(&time["executing_ns"]) + allocating_ns >= tasks_ns,
+            "{mode}: {time}"
+        );
+        // Out of a chain, the device may begin a task before StarPU sees the last one end.
+        assert!(mode == "offload" || tasks_ns >= ns(&truth["device_ns"]));
+        // Only the last idle span is left open.
+        assert!(report.set_aside() <= 1, "{}", report["set_aside"]);
     }
 }
 
@@ -107,13 +179,14 @@ fn every_copy_is_timed_and_allocations_are_seen() {
     assert!((5..=10).contains(&allocations), "{allocations}");
 }
 
-/// Apart from the others, because clang inlines both functions.
+/// Apart from the others, because clang inlines two of these functions and StarPU 1.4 the third.
 #[test]
-fn the_stock_build_shows_its_shutdown() {
+fn the_stock_build_shows_its_idling_and_its_shutdown() {
     let mut scene = scene!(HEADERS, OPENCL);
     prepare(&mut scene);
     use_three_nodes(&mut scene);
     let (_, report) = scene.trace(Start::Attached, &FULL, &["./starpu", "bounce"]);
     assert_eq!(report.latency("span", "deinit")["count"], 3);
     assert_ne!(report.latency("span", "reclaim"), &Value::Null);
+    assert_ne!(report.latency("span", "idle"), &Value::Null);
 }

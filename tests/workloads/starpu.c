@@ -147,13 +147,126 @@ static int in_turn(int task)
     return task % 2;
 }
 
+static starpu_data_handle_t new_vector(void)
+{
+    enum { BYTES = 1 << 16 };
+    starpu_data_handle_t data;
+    starpu_vector_data_register(&data, STARPU_MAIN_RAM, (uintptr_t)calloc(BYTES, 1), BYTES, 1);
+    return data;
+}
+
 static void plant_on_data(int (*placing)(int))
 {
-    static char bytes[1 << 16];
-    starpu_data_handle_t data;
-    starpu_vector_data_register(&data, STARPU_MAIN_RAM, (uintptr_t)bytes, sizeof bytes, 1);
+    starpu_data_handle_t data = new_vector();
     plant(data, placing);
     starpu_data_unregister(data);
+}
+
+static void submit_chain(starpu_data_handle_t data, int length)
+{
+    for (int i = 0; i < length; i++) {
+        struct starpu_task *task = new_task(&updating, BY_CODELET, 100000);
+        task->handles[0] = data;
+        submit(task);
+    }
+}
+
+static void release(void *data)
+{
+    starpu_data_release(data);
+}
+
+/* One chain of 30 tasks, whose data the application also takes, both when busy and when free. */
+static void acquire(void)
+{
+    starpu_data_handle_t data = new_vector();
+    for (int round = 0; round < 10; round++) {
+        submit_chain(data, 3);
+        if (round % 4 < 2)
+            starpu_task_wait_for_all();
+        if (round % 2)
+            starpu_data_acquire_cb(data, STARPU_RW, release, data);
+        else if (starpu_data_acquire(data, STARPU_RW) == 0)
+            release(data);
+    }
+    starpu_task_wait_for_all();
+    starpu_data_unregister(data);
+}
+
+enum { QUEUED = 40 };
+
+/* A task becomes ready during its submission, and starts once its worker is free. */
+static struct stay {
+    long submitting_ns, submitted_ns, worker_free_ns, running_ns;
+} stays[QUEUED];
+
+static void leave_queue(void *buffers[], void *argument)
+{
+    static __thread long free_ns;
+    struct stay *stay = argument;
+    (void)buffers;
+    stay->running_ns = now_ns();
+    stay->worker_free_ns = free_ns;
+    usleep(3000);
+    free_ns = now_ns();
+}
+
+static long least_wait_ns, most_wait_ns;
+
+static void queue(void)
+{
+    static struct starpu_codelet queued = {.cpu_funcs = {leave_queue}, .name = "queued"};
+    for (struct stay *stay = stays; stay < stays + QUEUED; stay++) {
+        struct starpu_task *task = starpu_task_create();
+        task->cl = &queued;
+        task->cl_arg = stay;
+        stay->submitting_ns = now_ns();
+        submit(task);
+        stay->submitted_ns = now_ns();
+    }
+    starpu_task_wait_for_all();
+    for (struct stay *stay = stays; stay < stays + QUEUED; stay++) {
+        least_wait_ns += STARPU_MAX(0, stay->worker_free_ns - stay->submitted_ns);
+        most_wait_ns += stay->running_ns - stay->submitting_ns;
+    }
+}
+
+static long device_ns;
+
+static void occupy_device(void *argument)
+{
+    long start = now_ns();
+    (void)argument;
+    usleep(10000);
+    device_ns += now_ns() - start;
+}
+
+static void enqueue(void *buffers[], void *argument)
+{
+    cl_command_queue commands;
+    body(buffers, argument);
+    starpu_opencl_get_current_queue(&commands);
+    if (clEnqueueNativeKernel(commands, occupy_device, NULL, 0, 0, NULL, NULL, 0, NULL, NULL))
+        abort();
+}
+
+/* While its device is busy, the worker finds no task in a chain, and otherwise fetches for one. */
+static void offload(int is_chain)
+{
+    static struct starpu_codelet asynchronous = {
+        .opencl_funcs = {enqueue}, .opencl_flags = {STARPU_OPENCL_ASYNC}, .name = "by_codelet",
+        .nbuffers = 1, .modes = {STARPU_RW},
+    };
+    starpu_data_handle_t data[20];
+    for (int i = 0; i < 20; i++) {
+        struct starpu_task *task = new_task(&asynchronous, BY_CODELET, 0);
+        data[i] = new_vector();
+        task->handles[0] = data[is_chain ? 0 : i];
+        submit(task);
+    }
+    starpu_task_wait_for_all();
+    for (int i = 0; i < 20; i++)
+        starpu_data_unregister(data[i]);
 }
 
 static char edges[1 << 14];
@@ -263,6 +376,7 @@ static void print_counts(void)
                    starpu_bus_get_src(bus), starpu_bus_get_dst(bus), info.transfer_count,
                    info.transferred_bytes);
     }
+    printf("],\"device_ns\":%ld,\"wait_ns\":[%ld,%ld", device_ns, least_wait_ns, most_wait_ns);
     printf("],\"callbacks\":%d,\"edges\":[%s", callbacks, edges);
     printf("],\"spun_ns\":{\"by_task\":%ld,\"by_codelet\":%ld}}\n", spun_ns[BY_TASK],
            spun_ns[BY_CODELET]);
@@ -274,6 +388,8 @@ int main(int argc, char **argv)
         return 2;
     starpu_profiling_status_set(STARPU_PROFILING_ENABLE);
     starpu_pause();
+    if (strcmp(argv[1], "submitted") == 0)
+        submit_chain(new_vector(), 30);
     await_tracer();
     starpu_resume();
 
@@ -287,6 +403,14 @@ int main(int argc, char **argv)
         bounce();
     else if (strcmp(argv[1], "graph") == 0)
         graph();
+    else if (strcmp(argv[1], "acquire") == 0)
+        acquire();
+    else if (strcmp(argv[1], "queue") == 0)
+        queue();
+    else if (strcmp(argv[1], "offload-chain") == 0)
+        offload(1);
+    else if (strcmp(argv[1], "offload") == 0)
+        offload(0);
     else if (strcmp(argv[1], "healthy") == 0)
         plant(NULL, NULL);
     else if (strcmp(argv[1], "overloaded") == 0)

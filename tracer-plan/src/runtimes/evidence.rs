@@ -57,6 +57,18 @@ pub fn offset_in(value: &Expr, base: &Expr) -> Option<i64> {
     value.as_load()?.1.offset_from(base)
 }
 
+/// Finds `p` in `*(p + offset)`.
+pub fn pointer_behind(field: &Expr) -> Result<Expr> {
+    let pointer = field.as_load().and_then(|(_, at)| at.first_atom().cloned());
+    Ok(pointer.ok_or("a field is not behind a pointer")?.into())
+}
+
+/// Reads `value` as a field of `arg0`, where the code took its struct from a call.
+pub fn field_of_result(value: &Expr) -> Option<Expr> {
+    let field = value.replace(|atom| matches!(atom, Atom::Opaque(_)).then(|| arg(0)));
+    (value.is_opaque() && is_field(&field)).then_some(field)
+}
+
 pub fn arg(n: u8) -> Expr {
     Atom::Arg(n).into()
 }

@@ -1,14 +1,18 @@
 //! StarPU exports an accessor for most fields, and those show its layout. Steals, copies and
 //! dependencies are recognised by the calls that the library makes to itself.
 
-use super::evidence::{arg, body, entry, explore, is_field, learn, offset_in, only, returned};
-use super::evidence::{some, unknown};
-use crate::arch::{self, Accessor, Binary, Body, Instruction, Machine, Placement, TrackedArgument};
+use super::evidence::{arg, body, entry, explore, field_of_result, learn, offset_in, only};
+use super::evidence::{pointer_behind, returned, some, unknown};
+use crate::arch::{self, Accessor, Binary, Body, BranchTarget, Instruction};
+use crate::arch::{Machine, Placement, TrackedArgument};
 use crate::expr::{Atom, Expr, Int};
 use crate::refusal::Result;
 
 /// How many instructions may lie between the two calls that mark a steal.
 const STEAL_WINDOW: usize = 12;
+
+/// Every access to data that may imply a dependency passes through this function.
+const ACCESS: &str = "_starpu_detect_implicit_data_deps_with_handle";
 
 pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
@@ -47,17 +51,14 @@ pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
 
 pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
     match name {
+        "push" => push_sites(binary),
         "steal" => steal_sites(binary),
         "copy" => copy_sites(binary),
         "dependency" => dependency_sites(binary),
+        "access" => access_site(binary).map(|site| vec![site]),
+        "discard" => Ok(discard_sites(binary)),
         _ => unknown(name),
     }
-}
-
-/// Finds `p` in `*(p + offset)`.
-fn pointer_behind(field: &Expr) -> Result<Expr> {
-    let pointer = field.as_load().and_then(|(_, at)| at.first_atom().cloned());
-    Ok(pointer.ok_or("a field is not behind a pointer")?.into())
 }
 
 /// The job's field through which the function that starts it reaches the codelet.
@@ -70,18 +71,26 @@ fn job_task(binary: &Binary) -> Result<Expr> {
     Ok(arg(0).field(offset, Int::U64))
 }
 
-/// Two functions pass it on to another, and each version has at least one of them in plain form.
+/// Two functions pass it on to another, and a shared library has at least one of them in plain
+/// form. A static one inlines both, but has a queue that reads no other integer of a task.
 fn task_priority(binary: &Binary) -> Result<Expr> {
     const PUSH: &str = "starpu_task_prio_list_push_back";
     const PREFETCH: &str = "starpu_prefetch_task_input_on_node";
+    const QUEUE: &str = "starpu_st_prio_deque_push_back_task";
+    let integer = |load: Expr| offset_in(&load, &arg(1)).filter(|_| is_int(&load));
     let passed_on = |function, task, callee: &str, position| {
         let passed = |code: Accessor| code.passed_to(callee, position);
         let in_task = |priority| offset_in(&priority, &arg(task));
         learn(binary, function, passed, in_task)
     };
     let offset = passed_on(PUSH, 1, "starpu_task_prio_list_add", 1)
-        .or_else(|_| passed_on(PREFETCH, 0, "starpu_prefetch_task_input_on_node_prio", 2))?;
+        .or_else(|_| passed_on(PREFETCH, 0, "starpu_prefetch_task_input_on_node_prio", 2))
+        .or_else(|_| learn(binary, QUEUE, |code| code.loads, integer))?;
     Ok(arg(0).field(offset, Int::I32))
+}
+
+fn is_int(load: &Expr) -> bool {
+    load.as_load().is_some_and(|(int, _)| int.bytes == 4)
 }
 
 /// The offset of the field that marks a tag as done, and the field.
@@ -96,10 +105,7 @@ fn tag_state(binary: &Binary) -> Result<(i64, Expr)> {
 
 /// The accessor gets its worker from `pthread_getspecific`, where a probe gets an argument.
 fn worker_id(binary: &Binary) -> Result<Expr> {
-    let in_worker = |id: Expr| {
-        let field = id.replace(|atom| matches!(atom, Atom::Opaque(_)).then(|| arg(0)));
-        (id.is_opaque() && is_field(&field)).then(|| field.cast(Int::I32))
-    };
+    let in_worker = |id: Expr| Some(field_of_result(&id)?.cast(Int::I32));
     learn(
         binary,
         "starpu_worker_get_id",
@@ -134,6 +140,55 @@ fn policy_name(binary: &Binary) -> Result<Expr> {
         names.map(|field| field - policy.address)
     });
     Ok((arg(0) + only(POLICY, offsets)?.into()).load(Int::U64))
+}
+
+/// Finds where a task is handed to its scheduler, by the calls that stamp that time on it.
+///
+/// The public `starpu_push_task_end` will not do, since some schedulers call it only as the task
+/// leaves their queue. But it calls a function that stamps `push_end_time`, whose twin stamps
+/// `push_start_time`: the `timespec` just before that in a public struct.
+fn push_sites(binary: &Binary) -> Result<Vec<Placement>> {
+    const END: &str = "starpu_push_task_end";
+    const TIMESPEC_BYTES: i64 = 16;
+    let clock_calls = binary.calls_of("_starpu_clock_gettime");
+    let stamps = Vec::from_iter(clock_calls.iter().filter_map(|call| stamp(binary, call)));
+    let end = body(binary, END)?;
+    let is_called = |stamp: &&Stamp| {
+        let function = Some(BranchTarget::Address(stamp.function));
+        (end.instructions.iter()).any(|call| arch::target(binary, call) == function)
+    };
+    let last = only(END, stamps.iter().filter(is_called))?;
+    let is_twin = |stamp: &&Stamp| {
+        (stamp.length, stamp.info, stamp.time + TIMESPEC_BYTES)
+            == (last.length, last.info, last.time)
+    };
+    let first = only(END, stamps.iter().filter(is_twin))?;
+    let calls = binary.branches_to(first.function);
+    let sites = calls.map(|call| Placement::at(call.ip(), [arch::argument(0)]));
+    some(sites, "a task is pushed", binary)
+}
+
+/// A function that reads the clock into a task's profiling information.
+#[derive(PartialEq)]
+struct Stamp {
+    function: u64,
+    /// The number of its instructions.
+    length: usize,
+    /// The offset of the information in the task, and that of the time in the information.
+    info: i64,
+    time: i64,
+}
+
+fn stamp(binary: &Binary, clock_call: &Instruction) -> Option<Stamp> {
+    let body = Body::decode(binary, clock_call.ip()).ok()?;
+    let time = body.lead_up(clock_call).1.argument(0);
+    let info = Expr::from(time.first_atom()?.clone());
+    Some(Stamp {
+        function: body.range.start,
+        length: body.instructions.len(),
+        info: offset_in(&info, &pointer_behind(&info).ok()?)?,
+        time: time.offset_from(&info)?,
+    })
 }
 
 /// Only on a steal does `ws` or `lws` call `starpu_sched_task_break(task)` and then
@@ -208,6 +263,32 @@ fn dependency_sites(binary: &Binary) -> Result<Vec<Placement>> {
     some(sites, "a dependency is declared", binary)
 }
 
+/// Gives the task that waits, the one that later accesses wait for, the handle, the mode, and
+/// whether the application wants consistency. StarPU 1.4 has one more argument after the first, so
+/// the rest are counted from the handle, which is the last that the code follows into memory.
+fn access_site(binary: &Binary) -> Result<Placement> {
+    let code = explore(binary, ACCESS)?;
+    let tested = code
+        .masks
+        .iter()
+        .chain(&code.bounds)
+        .map(|(value, _)| value);
+    let read = Vec::from_iter(code.loads.iter().chain(tested));
+    let is_pointer = |n: &u8| read.iter().any(|load| offset_in(load, &arg(*n)).is_some());
+    let handle = only(ACCESS, (3..=5).rfind(is_pointer))?;
+    let args = [0, handle - 2, handle, handle + 1, handle + 2].map(arch::argument);
+    Ok(Placement::at(entry(binary, ACCESS)?, args))
+}
+
+/// StarPU 1.4 makes a task for an access, and destroys it unsubmitted if it need not wait.
+fn discard_sites(binary: &Binary) -> Vec<Placement> {
+    let function = |call: &Instruction| binary.function_range(call.ip());
+    let accessors = Vec::from_iter(binary.calls_of(ACCESS).iter().filter_map(function));
+    let mut calls = binary.calls_of("starpu_task_destroy");
+    calls.retain(|call| accessors.iter().any(|range| range.contains(&call.ip())));
+    Vec::from_iter((calls.iter()).map(|call| Placement::at(call.ip(), [arch::argument(0)])))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -245,6 +326,21 @@ mod tests {
         ] {
             assert_eq!(value(&binary, name), Ok(expected), "{name}");
         }
+    }
+
+    #[test]
+    fn the_arguments_of_an_access_are_counted_from_its_handle() {
+        for (code, arguments) in [
+            ("test r8b, 4; mov eax, [rcx+900]; ret", [0, 1, 3, 4, 5]),
+            (
+                "test byte ptr [r8+900], 4; mov rax, [rcx+8]; ret",
+                [0, 2, 4, 5, 6],
+            ),
+        ] {
+            let site = access_site(&library(&[(ACCESS, code)])).unwrap();
+            assert_eq!(site.values, arguments.map(arch::argument));
+        }
+        assert!(access_site(&library(&[(ACCESS, "ret")])).is_err());
     }
 
     #[test]
