@@ -1,8 +1,13 @@
 // A oneTBB program that counts its tasks, and which slot made and ran each. Usage: tbb MODE
 
 #include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
 #include <stdexcept>
 #include <string>
+#include <thread>
+#include <unistd.h>
 
 #include <tbb/global_control.h>
 #include <tbb/task_arena.h>
@@ -71,6 +76,64 @@ static void work(const std::string &mode)
     }
 }
 
+static std::mutex guests_lock;
+static std::set<int> guests;
+static std::map<std::pair<int, int>, long> runs;
+
+static bool are_all_in()
+{
+    std::lock_guard<std::mutex> hold(guests_lock);
+    return guests.size() == 4;
+}
+
+// None ends until both slots of both arenas are in use.
+struct Guest {
+    int creator = gettid();
+
+    void operator()() const
+    {
+        {
+            std::lock_guard<std::mutex> hold(guests_lock);
+            guests.insert(gettid());
+            runs[{gettid(), creator}]++;
+        }
+        do
+            usleep(1000);
+        while (!are_all_in());
+    }
+};
+
+static void invite()
+{
+    tbb::task_group group;
+    for (int i = 0; i < 30; i++)
+        group.run(Guest{});
+    group.wait();
+}
+
+// Two threads use an arena each, and then each other's. Prints which thread made and ran the tasks.
+static void share_arenas()
+{
+    tbb::task_arena arenas[] = {tbb::task_arena(2), tbb::task_arena(2)};
+    std::atomic<int> halfway{0};
+    auto host = [&](int own) {
+        arenas[own].execute(invite);
+        for (halfway++; halfway < 2;)
+            usleep(1000);
+        arenas[1 - own].execute(invite);
+    };
+    std::thread other(host, 1);
+    host(0);
+    other.join();
+
+    int items = 0;
+    printf("[");
+    for (auto [threads, count] : runs)
+        printf("%s{\"runner\":%d,\"creator\":%d,\"count\":%ld}", comma(&items), threads.first,
+               threads.second, count);
+    puts("]");
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
@@ -79,6 +142,10 @@ int main(int argc, char **argv)
     tbb::task_arena arena(SLOTS);
     arena.initialize();
     await_tracer();
+    if (std::string(argv[1]) == "arenas") {
+        share_arenas();
+        return 0;
+    }
     arena.execute([&] { work(argv[1]); });
 
     int items = 0;

@@ -1,14 +1,17 @@
 //! oneTBB's dispatch loops ask whether a task's group is cancelled, and then make one of two
-//! virtual calls: `execute` or `cancel`.
+//! virtual calls: `execute` or `cancel`. Intel's build has one call for both, which takes the
+//! answer as an index.
 
+use super::evidence::{arg, field_of_result, learn, offset_in, pointer_behind};
 use super::evidence::{returned, some, unknown};
 use crate::arch::{self, Binary, Body, Instruction, Machine, Placement};
-use crate::expr::Expr;
+use crate::expr::{Atom, Condition, Expr, Int};
 use crate::refusal::Result;
 
 const IS_CANCELLED: &str =
     "_ZN3tbb6detail2r128is_group_execution_cancelledERNS0_2d118task_group_contextE";
 const EXECUTION_SLOT: &str = "_ZN3tbb6detail2r114execution_slotEPKNS0_2d114execution_dataE";
+const ATTACH: &str = "_ZN3tbb6detail2r16attachERNS0_2d115task_arena_baseE";
 
 /// Applications compile in these offsets in a task's virtual table, so they are part of the ABI.
 const EXECUTE: u64 = 16;
@@ -20,8 +23,20 @@ const WINDOW: usize = 10;
 pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
         "slot" => returned(binary, EXECUTION_SLOT, Some(3)),
+        "arena" => arena(binary),
         _ => unknown(name),
     }
+}
+
+/// The struct that holds a thread's slot holds its arena too, which `attach` copies out.
+fn arena(binary: &Binary) -> Result<Expr> {
+    let copied = |(field, value): (Expr, Expr)| {
+        let arena = offset_in(&field, &arg(0)).and(field_of_result(&value))?;
+        (arena == arg(0).field(offset_in(&arena, &arg(0))?, Int::U64)).then_some(arena)
+    };
+    let arena = learn(binary, ATTACH, |code| code.stores, copied)?;
+    let thread = pointer_behind(&value(binary, "slot")?)?;
+    Ok(arena.substitute(&Atom::Arg(0), &thread))
 }
 
 pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
@@ -32,7 +47,8 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
         _ => return unknown(name),
     };
     let questions = binary.calls_of(IS_CANCELLED);
-    let dispatches = questions.iter().filter_map(|call| dispatch(binary, call));
+    let dispatch = |call| by_branch(binary, call).or_else(|| by_index(binary, call));
+    let dispatches = questions.iter().filter_map(dispatch);
     let mut sites = some(dispatches.map(site), "a task is called", binary)?;
     if name == "return" {
         // A task that throws comes back to its loop's frame by way of a handler.
@@ -49,7 +65,31 @@ struct Dispatch {
     after_execute: u64,
 }
 
-fn dispatch(binary: &Binary, question: &Instruction) -> Option<Dispatch> {
+fn by_index(binary: &Binary, question: &Instruction) -> Option<Dispatch> {
+    let mut machine = Machine::mid_function();
+    let call = machine.run_to_branch(binary, question.next_ip(), WINDOW)?;
+    let answer = arch::result().cast(Int::unsigned(1));
+    let table = machine.argument(0).load(Int::U64);
+    let method = table + EXECUTE.into() + answer.clone() * (CANCEL - EXECUTE);
+    if arch::virtual_call_offset(&call).and(machine.target(&call))? != method.load(Int::U64) {
+        return None;
+    }
+    let goes_ahead = Condition {
+        value: machine.recover(&answer)?,
+        wants_zero: true,
+    };
+    let site = |condition| Placement {
+        condition: Some(condition),
+        ..Placement::at(call.ip(), [0, 1].map(arch::argument))
+    };
+    Some(Dispatch {
+        execute: site(goes_ahead.clone()),
+        cancel: site(goes_ahead.negated()),
+        after_execute: call.next_ip(),
+    })
+}
+
+fn by_branch(binary: &Binary, question: &Instruction) -> Option<Dispatch> {
     let first_branch = |from| Machine::mid_function().run_to_branch(binary, from, WINDOW);
     let branch = first_branch(question.next_ip())?;
     let (taken, target) = (arch::taken(&branch).ok()??, arch::jump_target(&branch)?);
