@@ -4,7 +4,7 @@ use crate::harness::{Report, TRACER};
 
 const BUILD: &str = "cc -O2 $WORKLOADS/moves.c -o moves";
 const STEP: [&str; 2] = ["--call", "step(i64)"];
-const REASON: &str = "runs a copy of this code";
+const REASON: &str = "copies its code to huge pages";
 
 #[track_caller]
 fn assert_explained(report: &Report) {

@@ -8,6 +8,7 @@ use proptest::test_runner::RngSeed;
 use trace_format::{Definition, Event, Kind};
 use tracer::lower::{Hit, Lowering, Output};
 use tracer_abi::{Memory, Outcome, Slots, TextRead, slot};
+use tracer_plan::arch::ShadowStack;
 use tracer_plan::plan::{Need, Planner, Site, Switches};
 use tracer_plan::profile::{Profile, span_probe};
 use tracer_plan::testing::{RSP, library};
@@ -81,7 +82,9 @@ fn plan() -> (Arc<Planner>, Vec<Arc<Site>>) {
         profiles: vec![profile],
         may_move: false,
     };
-    let sites = planner.plan(&[Arc::new(binary)], 1).sites;
+    let sites = planner
+        .plan(&[Arc::new(binary)], 1, ShadowStack::Harmless)
+        .sites;
     (Arc::new(planner), sites.into_iter().map(Arc::new).collect())
 }
 

@@ -9,6 +9,7 @@ use tracer::drain::{Drain, Governor, LiveProbes, Message, Notice};
 use tracer::engine::{HitCosts, Lifecycle, Replay};
 use tracer::sink::{OutputPath, Sink, TraceFile};
 use tracer_abi::{FILTERED, Header, Memory, Outcome, Slots, TextRead, slot};
+use tracer_plan::arch::ShadowStack;
 use tracer_plan::plan::{Planner, Site};
 use tracer_plan::profile::{Profile, call_probe};
 use tracer_plan::testing::library;
@@ -57,7 +58,9 @@ static PLAN: LazyLock<(Arc<Planner>, Vec<Arc<Site>>)> = LazyLock::new(|| {
         may_move: false,
     };
     let binary = library(&FUNCTIONS.map(|name| (name, "nop; ret")));
-    let sites = planner.plan(&[Arc::new(binary)], 1).sites;
+    let sites = planner
+        .plan(&[Arc::new(binary)], 1, ShadowStack::Harmless)
+        .sites;
     assert_eq!(sites.len(), FUNCTIONS.len());
     (Arc::new(planner), sites.into_iter().map(Arc::new).collect())
 });

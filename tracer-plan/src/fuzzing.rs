@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::arch::{self, Binary, Body, TrackedArgument};
+use crate::arch::{self, Binary, Body, ShadowStack, TrackedArgument};
 use crate::elf::{SymbolName, usdt};
 use crate::expr::{Atom, Compiler, Expr};
 use crate::plan::Planner;
@@ -79,7 +79,10 @@ pub fn binary(path: &Path) {
         profiles,
         may_move: true,
     };
-    for site in planner.plan(std::slice::from_ref(&binary), 1).sites {
+    for site in planner
+        .plan(std::slice::from_ref(&binary), 1, ShadowStack::AtRisk)
+        .sites
+    {
         black_box((site.describe(0), binary.describe_body(site.address)));
     }
     // This is what the runtimes ask of the functions that they know by name.

@@ -2,10 +2,16 @@
 
 use tracer_abi::slot;
 use tracer_plan::arch::{
-    Body, Placement, argument, disassemble, place_entry, place_exit, register_named,
+    Body, Placement, Rules, ShadowStack, argument, disassemble, place_entry, place_exit,
+    register_named,
 };
 use tracer_plan::expr::{Condition, Expr, Int};
 use tracer_plan::testing::{RAX, RSP, function, library};
+
+const RULES: Rules = Rules {
+    may_move: true,
+    shadow_stack: ShadowStack::Harmless,
+};
 
 fn register(name: &str) -> Expr {
     register_named(name).unwrap()
@@ -14,7 +20,7 @@ fn register(name: &str) -> Expr {
 /// The instruction that the entry probe lands on, and how it reads `wanted` there.
 fn entry(code: &str, wanted: Expr) -> (String, Expr) {
     let (binary, address) = function(code);
-    let mut placement = place_entry(&binary, address, &[wanted], true).unwrap();
+    let mut placement = place_entry(&binary, address, &[wanted], RULES).unwrap();
     (
         disassemble(&binary, placement.address),
         placement.values.remove(0),
@@ -24,7 +30,7 @@ fn entry(code: &str, wanted: Expr) -> (String, Expr) {
 fn exit(code: &str, wanted: Expr) -> (String, Placement) {
     let (binary, address) = function(code);
     let body = Body::decode(&binary, address).unwrap();
-    let placement = place_exit(&body, body.range.end - 1, &[wanted]);
+    let placement = place_exit(&body, body.range.end - 1, &[wanted], RULES);
     (disassemble(&binary, placement.address), placement)
 }
 
@@ -134,7 +140,7 @@ fn an_exit_avoids_a_loop_through_a_cold_part() {
     ]);
     let body = Body::decode(&binary, binary.symbols().function("f").unwrap()).unwrap();
     let ret = body.range.end - 1;
-    assert_eq!(place_exit(&body, ret, &[]).address, ret);
+    assert_eq!(place_exit(&body, ret, &[], RULES).address, ret);
 }
 
 #[test]
@@ -142,7 +148,7 @@ fn a_jump_from_other_code_keeps_an_entry_in_place() {
     let binary = library(&[("f", "endbr64; 1: push rbx; pop rbx; ret"), ("g", "jmp 1b")]);
     let address = binary.symbols().function("f").unwrap();
     assert_eq!(
-        place_entry(&binary, address, &[], true).unwrap().address,
+        place_entry(&binary, address, &[], RULES).unwrap().address,
         address
     );
 }
@@ -155,7 +161,7 @@ fn no_probe_lands_on_a_five_byte_nop() {
         "mov eax,1"
     );
     let (binary, address) = function(&format!("{nop}; 1: dec edi; jnz 1b; ret"));
-    assert!(place_entry(&binary, address, &[], true).is_err());
+    assert!(place_entry(&binary, address, &[], RULES).is_err());
 }
 
 #[test]
@@ -174,7 +180,7 @@ fn no_probe_lands_on_a_vector_instruction_with_the_opcode_of_a_branch() {
             .starts_with("vmulsd")
     );
     let (binary, address) = function("vpbroadcastb ymm16, esi; ret");
-    assert!(place_entry(&binary, address, &[], true).is_err());
+    assert!(place_entry(&binary, address, &[], RULES).is_err());
 }
 
 #[test]

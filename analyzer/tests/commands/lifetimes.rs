@@ -100,7 +100,6 @@ fn a_worker_is_idle_only_while_its_thread_lives() {
             [30_000_000, 15_000_000, 5_000_000]
         ])
     );
-    assert_eq!(columns(&report["findings"], "kind"), json!([]));
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod x86_64;
 
 pub use self::x86_64::abi::{
     argument, argument_at_branch, argument_in_frame, is_general_register, mixed_arguments,
-    register_named, result, return_address, stack_pointer,
+    register_named, result, return_address, returns_through_argument, stack_pointer,
 };
 pub use self::x86_64::accessor::Accessor;
 pub use self::x86_64::binary::Binary;
@@ -19,7 +19,8 @@ pub use self::x86_64::decode::{
 };
 pub use self::x86_64::exits::{ExitKind, exits, loops_to_entry, runs_on_to};
 pub use self::x86_64::machine::{Machine, stored_field};
-pub use self::x86_64::placement::{Placement, place_entry, place_exit, place_mark};
+pub use self::x86_64::placement::{Placement, Rules, place_entry, place_exit, place_mark};
+pub use self::x86_64::shadow_stack::{ProcessFacts, ShadowStack};
 pub use self::x86_64::tracking::TrackedArgument;
 pub use self::x86_64::usdt::usdt_argument;
 

@@ -112,7 +112,7 @@ impl Content {
         let (mut all, mut tables) = (0, 0);
         for header in headers {
             let is_table = header.sh_type(Le) != elf::SHT_PROGBITS;
-            // DWARF may be far larger than the limit, and is never read.
+            // DWARF may be far larger than the limit, and is read apart.
             if let Some((start, size)) = header.file_range(Le)
                 && (is_table || size <= limits::TABLE_BYTES.most)
             {
@@ -160,6 +160,13 @@ impl Content {
         };
         let bytes = piece.get_or_init(read).as_ref()?;
         bytes.get((range.start - start) as usize..)
+    }
+
+    /// Bytes that are needed only once, and so are not kept.
+    pub fn copy(&self, start: u64, size: u64) -> Result<Vec<u8>> {
+        let end = start.checked_add(size).filter(|end| *end <= self.len);
+        let end = end.ok_or(OpenError::Unsupported("a section lies outside the file"))?;
+        Ok(self.read(start..end)?)
     }
 
     /// The CRC-32 of the whole file.

@@ -13,6 +13,8 @@ use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, elf};
 
 use super::content::{Content, Elf, string_until};
+use super::dwarf::DebugInfo;
+use super::folding::{self, folded_name};
 use super::relocations::{RelocationTypes, Relocations};
 use super::symbols::{Symbol, Symbols};
 use super::unwind::UnwindIndex;
@@ -29,6 +31,8 @@ pub struct ElfFile {
     /// Where the last segment ends in memory.
     end: u64,
     linkage_tables: Vec<Range<u64>>,
+    /// What the loader makes read-only once it has relocated it.
+    protected: Range<u64>,
     is_program: bool,
     /// The size of a program's thread-local block. Only the loader knows where a library's is.
     pub(crate) program_tls_size: Option<u64>,
@@ -36,6 +40,8 @@ pub struct ElfFile {
     symbols: OnceLock<Symbols>,
     unwind_index: OnceLock<UnwindIndex>,
     relocations: OnceLock<Relocations>,
+    debug_info: OnceLock<Option<DebugInfo>>,
+    linker_folds: OnceLock<bool>,
 }
 
 /// The part of a loadable segment that is in the file.
@@ -83,7 +89,11 @@ impl ElfFile {
             let table = elf.section_by_name(name)?;
             Some(table.address()..table.address().checked_add(table.size())?)
         });
+        let protected = headers(elf::PT_GNU_RELRO)
+            .next()
+            .map(|relro| relro.p_vaddr(Le)..relro.p_vaddr(Le).saturating_add(relro.p_memsz(Le)));
         Ok(Self {
+            protected: protected.unwrap_or_default(),
             segments: segments.collect(),
             end: ends.max().unwrap_or(0),
             linkage_tables: linkage_tables.into_iter().flatten().collect(),
@@ -97,6 +107,8 @@ impl ElfFile {
             symbols: OnceLock::new(),
             unwind_index: OnceLock::new(),
             relocations: OnceLock::new(),
+            debug_info: OnceLock::new(),
+            linker_folds: OnceLock::new(),
         })
     }
 
@@ -120,6 +132,11 @@ impl ElfFile {
 
     pub fn build_id(&self) -> Option<String> {
         self.content.build_id()
+    }
+
+    /// Whether it is a program, and not a library.
+    pub fn is_program(&self) -> bool {
+        self.is_program
     }
 
     /// Go passes arguments in registers of its own. Its names, unlike those of C, have a package.
@@ -151,8 +168,39 @@ impl ElfFile {
     }
 
     pub(crate) fn relocations(&self) -> &Relocations {
-        let read = || Relocations::read(&self.content.elf(), &self.relocation_types);
+        let is_code = |address| self.is_code(address);
+        let read = || Relocations::read(&self.content.elf(), &self.relocation_types, is_code);
         self.relocations.get_or_init(read)
+    }
+
+    /// Its DWARF, or that of its debug file. The first call reads all of it.
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        let debug_file = || debug_file::separate(&self.content, &self.path, &self.root);
+        let read = || DebugInfo::read(&self.content, debug_file, |address| self.is_code(address));
+        self.debug_info.get_or_init(read).as_ref()
+    }
+
+    /// The other functions whose calls also reach `function`, which is known as `label`.
+    pub fn folded_with(&self, function: &Symbol, label: &str) -> Vec<String> {
+        let symbols = self.symbols().at(function.address);
+        if symbols.len() == 1 {
+            return Vec::new();
+        }
+        let linker_folds = || folding::is_linked_by_a_folder(&self.content);
+        folding::others(
+            symbols,
+            function,
+            label,
+            *self.linker_folds.get_or_init(linker_folds),
+        )
+    }
+
+    /// A copy of the strings and the other constants.
+    pub(crate) fn constants(&self) -> Vec<u8> {
+        let elf = self.content.elf();
+        let range = (elf.section_by_name(".rodata")).and_then(|section| section.file_range());
+        let range = range.filter(|(_, size)| *size <= limits::TABLE_BYTES.most);
+        (range.and_then(|(start, size)| self.content.copy(start, size).ok())).unwrap_or_default()
     }
 
     pub(crate) fn unwind_index(&self) -> &UnwindIndex {
@@ -177,9 +225,11 @@ impl ElfFile {
         let Some(symbol) = self.symbols().containing(address) else {
             return format!("{}+{address:#x}", self.file_name());
         };
+        let name = symbol.name().readable();
+        let name = folded_name(&name, &self.folded_with(symbol, &name));
         match address - symbol.address {
-            0 => symbol.name().readable(),
-            offset => format!("{}+{offset:#x}", symbol.name().readable()),
+            0 => name,
+            offset => format!("{name}+{offset:#x}"),
         }
     }
 
@@ -224,6 +274,10 @@ impl ElfFile {
 
     pub fn is_code(&self, address: u64) -> bool {
         (self.code_segments()).any(|segment| segment.addresses.contains(&address))
+    }
+
+    pub(crate) fn becomes_read_only(&self, address: u64) -> bool {
+        self.protected.contains(&address)
     }
 
     /// Whether `address` is among the stubs through which imported functions are called.

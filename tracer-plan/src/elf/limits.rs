@@ -22,6 +22,7 @@ pub const TABLE_BYTES: Limit = limit(
 );
 pub const CHECKSUMMED_BYTES: Limit = limit(4 << 30, "it is over 4 GiB, and has no build id");
 pub const EMBEDDED_BYTES: Limit = limit(256 << 20, "it expands to over 256 MiB");
+pub const DWARF_BYTES: Limit = limit(512 << 20, "it is over 512 MiB");
 
 /// Segments end below this, as user space does, so that no sum of addresses overflows.
 pub const ADDRESS: u64 = 1 << 57;

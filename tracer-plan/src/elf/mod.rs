@@ -8,8 +8,10 @@
 
 mod content;
 mod debug_file;
+mod dwarf;
 mod failure;
 mod file;
+mod folding;
 pub(crate) mod limits;
 mod names;
 mod relocations;
@@ -17,8 +19,10 @@ mod symbols;
 mod unwind;
 pub mod usdt;
 
+pub use self::dwarf::{DebugInfo, ResultType};
 pub use self::failure::{OpenError, Warnings};
 pub use self::file::ElfFile;
-pub use self::names::{FunctionPart, SymbolName};
+pub use self::folding::folded_name;
+pub use self::names::{FunctionPart, SymbolName, without_abi_tags};
 pub use self::relocations::RelocationTypes;
 pub use self::symbols::{Symbol, SymbolKind};

@@ -55,6 +55,34 @@ impl<'a> SymbolName<'a> {
         Self { stem, part }
     }
 
+    pub fn is_mangled(&self) -> bool {
+        self.stem.starts_with("_Z") || self.stem.starts_with("_R")
+    }
+
+    /// If this is a function through which a C++ coroutine is resumed or destroyed, gives the linker
+    /// name of the coroutine, and the suffix that tells this part from it.
+    pub fn coroutine_part(&self) -> Option<(&'a str, &'static str)> {
+        let (head, suffix) = self.stem.rsplit_once('.').filter(|_| self.is_mangled())?;
+        let suffix = match suffix {
+            "actor" | "resume" => ".resume",
+            "destroy" | "cleanup" => ".destroy",
+            _ => return None,
+        };
+        // gcc names it as a function of the coroutine's frame, whose type is named after the
+        // coroutine. Like any name in a mangled one, that follows its own length.
+        let Some(head) = head.strip_suffix(".Frame") else {
+            return Some((head, suffix));
+        };
+        let mut splits = head.match_indices("_Z").map(|(at, _)| head.split_at(at));
+        let is_counted = |(before, name): &(&str, &str)| {
+            before.ends_with(&(name.len() + ".Frame".len()).to_string())
+        };
+        Some((
+            splits.find(is_counted).map_or(head, |(_, name)| name),
+            suffix,
+        ))
+    }
+
     /// Gives the name as the source has it, without parameters or Rust's hash.
     pub fn readable(&self) -> String {
         self.demangled(DemangleOptions::new().no_params().no_return_type())
@@ -66,8 +94,9 @@ impl<'a> SymbolName<'a> {
     }
 
     fn demangled(&self, options: DemangleOptions) -> String {
-        self.try_demangle(options)
-            .unwrap_or_else(|| self.stem.to_owned())
+        let (stem, suffix) = self.coroutine_part().unwrap_or((self.stem, ""));
+        let demangled = Self { stem, ..*self }.try_demangle(options);
+        demangled.map_or_else(|| self.stem.to_owned(), |name| name + suffix)
     }
 
     fn try_demangle(&self, options: DemangleOptions) -> Option<String> {
@@ -86,6 +115,14 @@ impl<'a> SymbolName<'a> {
         }
         Some(text.0)
     }
+}
+
+/// Leaves out the tags, such as `[abi:cxx11]`, that a compiler adds to a name for its result's type.
+pub fn without_abi_tags(readable: &str) -> String {
+    let mut parts = readable.split("[abi:");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once(']').map_or(part, |(_, after)| after));
+    std::iter::once(first).chain(rest).collect()
 }
 
 /// Counts the parts that the demangler may read twice, and that double its time when they nest:

@@ -3,6 +3,8 @@
 //! In position-independent code a pointer is blank in the file, and a relocation says what belongs
 //! there: an address in the binary, or a symbol that the loader looks up in all of them.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -24,14 +26,21 @@ pub struct Relocations {
     slots: HashMap<u64, Arc<str>>,
     /// Where each pointer into the binary itself lies, and where it leads.
     pub pointers: HashMap<u64, u64>,
+    /// Where the loader writes into code, as it must if that is not position-independent.
+    in_code: BTreeSet<u64>,
 }
 
 impl Relocations {
-    pub(super) fn read(elf: &Elf<'_>, types: &RelocationTypes) -> Self {
+    pub(super) fn read(
+        elf: &Elf<'_>,
+        types: &RelocationTypes,
+        is_code: impl Fn(u64) -> bool,
+    ) -> Self {
         let mut all = Self::default();
         let symbols = (elf.dynamic_symbol_table()).filter(|_| names_fit(elf, true));
         let mut names = HashMap::<_, Arc<str>>::default();
         for (address, relocation) in elf.dynamic_relocations().into_iter().flatten() {
+            all.in_code.extend(is_code(address).then_some(address));
             let RelocationFlags::Elf { r_type } = relocation.flags() else {
                 continue;
             };
@@ -55,6 +64,11 @@ impl Relocations {
             }
         }
         all
+    }
+
+    pub fn rewrites_code(&self, addresses: Range<u64>) -> bool {
+        let next = self.in_code.range(addresses.start..).next();
+        next.is_some_and(|address| addresses.contains(address))
     }
 
     pub fn symbol_in(&self, slot: u64) -> Option<&str> {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use object::read::elf::{ElfSymbol64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSymbol, elf};
 
@@ -20,6 +21,7 @@ pub struct Symbol {
     pub size: u64,
     pub kind: SymbolKind,
     pub is_exported: bool,
+    pub is_weak: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +52,8 @@ pub struct Symbols {
     defined: Vec<Symbol>,
     /// The few symbols of `defined` that are cold parts.
     cold: Vec<Symbol>,
+    /// The linker names of the C++ coroutines.
+    coroutines: HashSet<Box<str>>,
     imports: Vec<Box<str>>,
     is_stripped: bool,
 }
@@ -74,7 +78,10 @@ impl Symbols {
         let is_cold = |symbol: &&Symbol| symbol.name().part == FunctionPart::Cold;
         let undefined = dynamic().filter(ObjectSymbol::is_undefined);
         let imports = undefined.filter_map(|entry| Some(entry.name().ok()?.into()));
+        let coroutines =
+            (defined.iter()).filter_map(|symbol| Some(symbol.name().coroutine_part()?.0));
         Self {
+            coroutines: coroutines.map(Box::from).collect(),
             cold: defined.iter().filter(is_cold).cloned().collect(),
             defined,
             imports: imports.collect(),
@@ -113,6 +120,18 @@ impl Symbols {
             .iter()
             .filter(|symbol| symbol.kind != SymbolKind::ThreadLocal)
             .find(|symbol| symbol.address == address || symbol.range().contains(&address))
+    }
+
+    /// All the symbols that begin at `address`.
+    pub fn at(&self, address: u64) -> &[Symbol] {
+        let rest = &self.defined[self
+            .defined
+            .partition_point(|symbol| symbol.address < address)..];
+        &rest[..rest.partition_point(|symbol| symbol.address == address)]
+    }
+
+    pub fn is_coroutine(&self, function: &Symbol) -> bool {
+        self.coroutines.contains(function.name().stem)
     }
 
     /// The addresses at which functions begin, from `address` on.
@@ -188,5 +207,6 @@ fn parse<'a>(
         size: symbol.size(),
         kind,
         is_exported,
+        is_weak: symbol.is_weak(),
     })
 }

@@ -8,6 +8,7 @@ use crate::profile::{EventKind, Field, Probe, Profile, Value};
 use crate::refusal::{Result, refuse};
 use crate::runtimes;
 
+#[derive(Clone, Copy)]
 pub struct Binder<'a> {
     pub binary: &'a Binary,
     pub profile: &'a Profile,

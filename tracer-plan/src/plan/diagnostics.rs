@@ -7,11 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use trace_format::definition::{Coverage, subject};
 
+use super::Caveat;
 use crate::profile::{EventKind, Field, Probe, Profile};
 use crate::refusal::{Refusal, Result};
-
-/// How many functions a caveat names.
-const NAMED_FUNCTIONS: usize = 5;
 
 /// The events that each subject needs.
 const SUBJECTS: [(&str, &[EventKind]); 7] = [
@@ -56,8 +54,8 @@ pub enum Diagnostic {
     /// One of the probe's instructions cannot be probed.
     Refused(ProbeId, Refusal),
     UnknownField(ProbeId, Field, Refusal),
-    /// This function's spans may end before what it tail-calls has run.
-    UnfollowedTailCall(ProbeId, String),
+    /// What the probe tells of the function with this name is not the whole truth.
+    Caveat(ProbeId, Caveat, String),
 }
 
 impl Diagnostic {
@@ -76,7 +74,8 @@ pub struct Diagnostics {
     for_other_builds: BTreeSet<ProbeId>,
     refusals: BTreeMap<ProbeId, BTreeSet<Refusal>>,
     unknown_fields: BTreeMap<(ProbeId, Field), Refusal>,
-    unfollowed: BTreeSet<String>,
+    /// The functions, by the index of the profile and what holds for them.
+    caveats: BTreeMap<(usize, Caveat), BTreeSet<String>>,
 }
 
 impl Diagnostics {
@@ -89,13 +88,22 @@ impl Diagnostics {
             }
             Diagnostic::ForOtherBuilds(origin) => _ = self.for_other_builds.insert(origin),
             Diagnostic::Refused(origin, reason) => {
+                self.profiles.insert(origin.profile);
                 self.refusals.entry(origin).or_default().insert(reason);
             }
             Diagnostic::UnknownField(origin, field, reason) => {
                 self.unknown_fields.insert((origin, field), reason);
             }
-            Diagnostic::UnfollowedTailCall(_, function) => _ = self.unfollowed.insert(function),
+            Diagnostic::Caveat(origin, caveat, function) => {
+                let functions = self.caveats.entry((origin.profile, caveat)).or_default();
+                functions.insert(function);
+            }
         }
+    }
+
+    /// Whether something that was asked for is here, and cannot be seen.
+    pub fn has_blind_spots(&self) -> bool {
+        !self.refusals.is_empty() || !self.caveats.is_empty()
     }
 
     /// The indices of the profiles that apply.
@@ -120,8 +128,9 @@ impl Diagnostics {
                 add(index, subject, gap);
             }
         }
-        if let Some((index, caveat)) = self.profiles().next().zip(self.tail_call_caveat()) {
-            add(index, "time in some tail calls".to_owned(), Some(caveat));
+        for (&(index, caveat), functions) in &self.caveats {
+            let reason = caveat.explain(functions);
+            add(index, caveat.subject().to_owned(), Some(reason));
         }
         all
     }
@@ -141,7 +150,9 @@ impl Diagnostics {
         for ((_, field), reason) in &self.unknown_fields {
             all.push(format!("`{field}` is not observable: {reason}"));
         }
-        all.extend(self.tail_call_caveat());
+        for ((_, caveat), functions) in &self.caveats {
+            all.push(caveat.explain(functions));
+        }
         all
     }
 
@@ -218,17 +229,6 @@ impl Diagnostics {
             };
             Some((probe, reason))
         })
-    }
-
-    fn tail_call_caveat(&self) -> Option<String> {
-        let quoted = self.unfollowed.iter().map(|name| format!("`{name}`"));
-        let mut names = Vec::from_iter(quoted.take(NAMED_FUNCTIONS)).join(", ");
-        if self.unfollowed.len() > NAMED_FUNCTIONS {
-            names += &format!(" and {} more", self.unfollowed.len() - NAMED_FUNCTIONS);
-        }
-        let caveat =
-            "may jump to code that is chosen at run time, and a span then ends at that jump";
-        (!names.is_empty()).then(|| format!("{names} {caveat}"))
     }
 }
 

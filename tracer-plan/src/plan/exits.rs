@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::reach::{Reach, WayOut};
 use super::requests::{Location, Request, Requests, refusals};
-use super::{Action, Diagnostic, Need, Role};
+use super::{Action, Caveat, Diagnostic, Need, Role};
 use crate::arch::{self, Body, Instruction};
 use crate::expr::Atom;
 use crate::profile::Field;
@@ -99,7 +99,7 @@ fn await_returns(reach: &mut Reach<'_>, entry: Location, request: &mut Request) 
         is_unfollowed |=
             (reached.ways_out.iter()).any(|(_, way)| matches!(way, WayOut::Unfollowed(_)));
     }
-    let caveat = |origin| Diagnostic::UnfollowedTailCall(origin, label.clone());
+    let caveat = |origin| Diagnostic::Caveat(origin, Caveat::TailCall, label.clone());
     let origins = awaiting().filter_map(Action::origin);
     origins.filter(|_| is_unfollowed).map(caveat).collect()
 }

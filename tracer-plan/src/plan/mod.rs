@@ -6,13 +6,18 @@
 //! 3. `exits` adds actions on the ways out of each function whose return is awaited.
 //! 4. `planner` moves the actions to cheap instructions, and compiles a recipe for each [`Site`].
 //!
-//! No probe fails the plan. What became of each is a [`Diagnostic`].
+//! No probe fails the plan. What became of each is a [`Diagnostic`]: it was found, it was refused, or
+//! it works with a [`Caveat`]. A process's mappings may still put an [`Obstacle`] in its way.
 
 mod action;
 mod bind;
+mod caveat;
 mod diagnostics;
 mod exits;
+mod hidden_runtimes;
+mod inlining;
 mod need;
+mod obstacles;
 mod planner;
 mod reach;
 mod requests;
@@ -20,8 +25,10 @@ mod search;
 mod suggest;
 
 pub use self::action::{Action, Operand, Reading, Role};
+pub use self::caveat::Caveat;
 pub use self::diagnostics::{Diagnostic, Diagnostics, ProbeId};
 pub use self::need::{Need, Switch, Switches};
+pub use self::obstacles::{FileRegion, Obstacle};
 pub use self::planner::{Plan, Planner, Site};
 pub use self::requests::RuntimeTable;
-pub use self::suggest::explain_miss;
+pub use self::suggest::{explain_miss, explain_no_runtime};

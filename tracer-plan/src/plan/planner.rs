@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::reach::Reach;
 use super::requests::{Location, Request, Requests, refusals};
-use super::{Action, Diagnostic, Need, Reading, Role, RuntimeTable, exits};
-use crate::arch::{self, Binary, Cost, Placement};
+use super::{Action, Caveat, Diagnostic, Need, Reading, Role, RuntimeTable, exits};
+use crate::arch::{self, Binary, Cost, Placement, Rules, ShadowStack};
 use crate::expr::{Atom, Expr, Int};
 use crate::profile::{Profile, Usage};
 use crate::refusal::Refusal;
@@ -39,7 +39,11 @@ pub struct Site {
 
 impl Planner {
     /// Plans for the last `fresh` of a process's `binaries`. Tail calls may lead into the others.
-    pub fn plan(&self, binaries: &[Arc<Binary>], fresh: usize) -> Plan {
+    pub fn plan(&self, binaries: &[Arc<Binary>], fresh: usize, shadow_stack: ShadowStack) -> Plan {
+        let rules = Rules {
+            may_move: self.may_move,
+            shadow_stack,
+        };
         let planned = binaries.len() - fresh;
         let mut requests = Requests::default();
         for (index, binary) in binaries.iter().enumerate().skip(planned) {
@@ -55,9 +59,10 @@ impl Planner {
             tables: requests.tables,
             diagnostics: requests.diagnostics,
         };
-        // A built-in runtime's functions are known to jump only to code that is no part of a task.
+        // A built-in profile knows its functions' arguments, and that they jump only to code that
+        // is no part of a task.
         plan.diagnostics.retain(|diagnostic| match diagnostic {
-            Diagnostic::UnfollowedTailCall(origin, _) => {
+            Diagnostic::Caveat(origin, Caveat::TailCall | Caveat::HiddenResult, _) => {
                 self.profiles[origin.profile].layout.is_none()
             }
             _ => true,
@@ -65,25 +70,24 @@ impl Planner {
 
         // Actions that share an instruction run in the order added: a call's entry before its exit.
         let mut placed = BTreeMap::<Location, Request>::new();
-        let places = [arch::place_entry, arch::place_mark];
+        let places = [place_entry, arch::place_mark];
         for (requests, place) in [requests.entries, requests.marks].into_iter().zip(places) {
             for ((index, address), request) in requests {
                 let wanted = operands(&request.actions);
-                match place(&binaries[index], address, &wanted, self.may_move) {
-                    Err(reason) => plan.refuse(&request, reason),
-                    Ok(placement) => {
-                        let site = placed.entry((index, placement.address)).or_default();
-                        site.actions.extend(moved(&request.actions, placement));
-                        site.semaphore = site.semaphore.or(request.semaphore);
-                        site.label = request.label;
-                    }
+                let placements = place(&binaries[index], address, &wanted, rules);
+                let placements = placements.map_err(|reason| plan.refuse(&request, reason));
+                for placement in placements.unwrap_or_default() {
+                    let site = placed.entry((index, placement.address)).or_default();
+                    site.actions.extend(moved(&request.actions, placement));
+                    site.semaphore = site.semaphore.or(request.semaphore);
+                    site.label.clone_from(&request.label);
                 }
             }
         }
         for ((index, address), (action, movable_in)) in exits {
             let actions = [action];
-            let placement = match movable_in.filter(|_| self.may_move) {
-                Some(body) => arch::place_exit(body, address, &operands(&actions)),
+            let placement = match movable_in {
+                Some(body) => arch::place_exit(body, address, &operands(&actions), rules),
                 None => Placement::at(address, operands(&actions)),
             };
             let site = placed.entry((index, placement.address)).or_default();
@@ -146,6 +150,16 @@ impl Site {
             refused: None,
         }
     }
+}
+
+/// Gives an entry's one placement in the form that a mark's several have.
+fn place_entry(
+    binary: &Binary,
+    address: u64,
+    wanted: &[Expr],
+    rules: Rules,
+) -> Result<Vec<Placement>, Refusal> {
+    Ok(vec![arch::place_entry(binary, address, wanted, rules)?])
 }
 
 /// What a move must leave readable: each operand, and after them the characters of each string.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::bind::Binder;
+use super::inlining;
 use super::search::{Match, search};
 use super::{Action, Diagnostic, Need, ProbeId, Reading, Role};
 use crate::arch::Binary;
@@ -52,6 +53,7 @@ impl Requests {
             self.diagnostics.push(Diagnostic::Detected(number));
         }
         let (mut tables, mut other_builds, mut has_match) = (Vec::new(), Vec::new(), false);
+        let mut functions = Vec::new();
         for (origin, probe) in ProbeId::all(number, profile) {
             if !probe.may_be_in(binary) {
                 continue;
@@ -67,11 +69,23 @@ impl Requests {
             } else if let ProbePoint::Rows(count) = &probe.point {
                 tables.push((binder, count));
             } else {
-                for found in search(binary, probe, profile.layout) {
+                let matches = search(binary, probe, profile.layout);
+                if let ProbePoint::Function(pattern) = &probe.point {
+                    let named = |found: &Match<'_>| (found.address, found.label.clone());
+                    let probed = Vec::from_iter(matches.iter().flatten().map(named));
+                    functions.push((binder, pattern, probed));
+                }
+                for found in matches {
                     let outcome = found.and_then(|found| self.add(&binder, index, found));
                     self.diagnostics.push(Diagnostic::of(origin, outcome));
                     has_match = true;
                 }
+            }
+        }
+        // To read the DWARF of every library would take too long.
+        if has_match || binary.is_program() {
+            for (binder, pattern, probed) in functions {
+                (self.diagnostics).extend(inlining::check(&binder, pattern, &probed));
             }
         }
         // A table belongs to the binary that has the profile's probes.
@@ -90,6 +104,8 @@ impl Requests {
         if !binder.binary.is_code(found.address) {
             refuse!("`{}` is not in the code of {}", found.label, binder.binary);
         }
+        let diagnostic = |caveat| Diagnostic::Caveat(binder.origin, caveat, found.label.clone());
+        (self.diagnostics).extend(found.caveats.iter().copied().map(diagnostic));
         let requests = match binder.probe.point {
             ProbePoint::Function(_) => &mut self.entries,
             _ => &mut self.marks,

@@ -1,11 +1,12 @@
 //! Finds the instructions that a probe names. The kinds of probe point differ only in how they find
 //! one and in what an argument means there, so each yields the same [`Match`].
 
+use super::Caveat;
 use crate::arch::{self, Binary, Placement};
 use crate::elf::usdt::Note;
-use crate::elf::{FunctionPart, Symbol, SymbolKind};
+use crate::elf::{FunctionPart, Symbol, SymbolKind, folded_name};
 use crate::expr::{Atom, Condition, Expr};
-use crate::profile::{Layout, Pattern, Probe, ProbePoint};
+use crate::profile::{EventKind, Layout, Pattern, Probe, ProbePoint};
 use crate::refusal::{Result, refuse};
 use crate::runtimes;
 
@@ -19,6 +20,7 @@ pub struct Match<'b> {
     /// When a hit there is the event, if not always.
     pub when: Option<Condition>,
     pub note: Option<&'b Note>,
+    pub caveats: Vec<Caveat>,
 }
 
 impl<'b> Match<'b> {
@@ -29,6 +31,7 @@ impl<'b> Match<'b> {
             arguments: Box::new(arguments),
             when: None,
             note: None,
+            caveats: Vec::new(),
         }
     }
 }
@@ -50,7 +53,7 @@ pub fn search<'b>(
             let is_named =
                 |note: &&Note| provider.matches(&note.provider) && name.matches(&note.name);
             let notes = binary.usdt_notes().iter().filter(is_named);
-            notes.map(|note| Ok(usdt(binary, note))).collect()
+            notes.map(|note| usdt(binary, note)).collect()
         }
         ProbePoint::Site(name) => {
             match layout.map(|layout| runtimes::sites(layout, binary, name)) {
@@ -88,7 +91,39 @@ fn function(
     if reads_arguments && binary.is_go_function(symbol) {
         refuse!("`{label}` is Go, whose arguments cannot be read: name it without any");
     }
-    Ok(Match::new(symbol.address, label, |n| Ok(arch::argument(n))))
+    let others = binary.folded_with(symbol, label);
+    let stranger = others.iter().find(|other| !pattern.matches(other));
+    if let Some(other) = stranger.filter(|_| !probe.is_named_by_point()) {
+        refuse!(
+            "`{label}` was folded into one function with `{other}`, whose calls would count too"
+        );
+    }
+
+    let result = || binary.debug_info()?.result_of(symbol.address);
+    let is_coroutine = || {
+        binary.symbols().is_coroutine(symbol)
+            || symbol.name().is_mangled() && result().is_some_and(|result| result.is_future)
+    };
+    let is_shifted = || result().is_some_and(|result| arch::returns_through_argument(&result));
+    let caveats = [
+        (
+            Caveat::Folded,
+            !others.is_empty() && probe.is_named_by_point(),
+        ),
+        (
+            Caveat::Coroutine,
+            probe.event == EventKind::Span && is_coroutine(),
+        ),
+        (Caveat::HiddenResult, reads_arguments && is_shifted()),
+    ];
+    let label = folded_name(label, &others);
+    let mut found = Match::new(symbol.address, &label, |n| Ok(arch::argument(n)));
+    found.caveats = Vec::from_iter(
+        caveats
+            .into_iter()
+            .filter_map(|(caveat, holds)| holds.then_some(caveat)),
+    );
+    Ok(found)
 }
 
 fn calls(binary: &Binary, name: &str) -> Vec<Result<Match<'static>>> {
@@ -106,14 +141,20 @@ fn calls(binary: &Binary, name: &str) -> Vec<Result<Match<'static>>> {
     found.collect()
 }
 
-fn usdt<'b>(binary: &'b Binary, note: &'b Note) -> Match<'b> {
+fn usdt<'b>(binary: &'b Binary, note: &'b Note) -> Result<Match<'b>> {
+    if (note.semaphore).is_some_and(|address| binary.file_offset(address).is_none()) {
+        refuse!(
+            "the semaphore of {} is not in the file, as in `.bss`, so the kernel cannot raise it: define it in the section `.probes`",
+            note.label()
+        );
+    }
     let arguments = |n: u8| match note.operands.get(usize::from(n)) {
         Some(operand) => Ok(binary.usdt_argument(operand)?.0),
         None => refuse!("{} has {} arguments", note.label(), note.operands.len()),
     };
     let mut found = Match::new(note.address, &note.label(), arguments);
     found.note = Some(note);
-    found
+    Ok(found)
 }
 
 fn site(site: Placement, name: &str) -> Match<'static> {

@@ -1,13 +1,15 @@
-//! Explains why a named probe was not found.
+//! Explains why a named probe or a runtime was not found.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::hidden_runtimes;
 use crate::arch::Binary;
 use crate::elf::usdt::Note;
-use crate::profile::{Probe, ProbePoint};
+use crate::profile::{Probe, ProbePoint, Profile};
 
 const SUGGESTIONS: usize = 5;
+const LISTED_FILES: usize = 8;
 const MIN_SIMILARITY: f64 = 0.6;
 
 /// A name this close to one that exists is a slip of the finger.
@@ -22,6 +24,10 @@ pub struct Miss {
 pub fn explain_miss(probe: &Probe, binaries: &[Arc<Binary>]) -> Miss {
     let mut searched = binaries.to_vec();
     searched.retain(|binary| probe.may_be_in(binary));
+    if let Some(message) = explain_inlining(probe, &searched) {
+        let is_typo = false;
+        return Miss { message, is_typo };
+    }
     let mut message = match &probe.binary {
         Some(pattern) if searched.is_empty() => format!(
             "no binary matches `{pattern}`\n  loaded: {}",
@@ -58,8 +64,43 @@ pub fn explain_miss(probe: &Probe, binaries: &[Arc<Binary>]) -> Miss {
     Miss { message, is_typo }
 }
 
+/// Says that nothing of the profile with this name was found, or else nothing of any built-in one.
+pub fn explain_no_runtime(profile: Option<&str>, binaries: &[Arc<Binary>]) -> String {
+    let is_wanted = |known: &str| profile.is_none_or(|name| name == known);
+    let mut hidden =
+        (binaries.iter()).filter_map(|binary| hidden_runtimes::explain(binary, is_wanted));
+    let searched = list(binaries);
+    hidden.next().unwrap_or_else(|| match profile {
+        Some(name) => {
+            format!("nothing that the profile `{name}` probes was found\n  searched: {searched}")
+        }
+        None => format!(
+            "no known runtime was found (known: {})\n  searched: {searched}\n  name functions with --span, or describe the runtime with --profile FILE; `tracer list` shows what there is",
+            Profile::built_in_names()
+        ),
+    })
+}
+
+fn explain_inlining(probe: &Probe, searched: &[Arc<Binary>]) -> Option<String> {
+    let ProbePoint::Function(pattern) = &probe.point else {
+        return None;
+    };
+    searched.iter().find_map(|binary| {
+        let name = pattern.labels(binary.debug_info()?.inlined()).pop()?;
+        Some(format!(
+            "`{name}` was inlined everywhere in {binary}, so no function is left to probe\n  mark it `noinline`, or name a function that calls it"
+        ))
+    })
+}
+
+/// An interpreter may have hundreds of libraries.
 fn list(binaries: &[Arc<Binary>]) -> String {
-    Vec::from_iter(binaries.iter().map(|binary| binary.file_name())).join(", ")
+    let (listed, rest) = binaries.split_at(binaries.len().min(LISTED_FILES));
+    let names = Vec::from_iter(listed.iter().map(|binary| binary.file_name())).join(", ");
+    match rest.len() {
+        0 => names,
+        count => format!("{names} and {count} more"),
+    }
 }
 
 /// Returns the similarities and the names, the best first.

@@ -114,6 +114,15 @@ impl Probe {
         }
     }
 
+    /// Whether its events are named after the function or the USDT probe that they come from.
+    pub(crate) fn is_named_by_point(&self) -> bool {
+        use EventKind::{Counter, Instant, Span, SpanBegin};
+
+        matches!(self.event, Span | SpanBegin | Instant | Counter)
+            && !self.has(Field::Name)
+            && !self.has(Field::State)
+    }
+
     pub(crate) fn may_be_in(&self, binary: &ElfFile) -> bool {
         (self.binary.as_ref()).is_none_or(|pattern| pattern.matches_binary(binary))
     }

@@ -7,7 +7,7 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
-use crate::elf::{ElfFile, FunctionPart, Symbol};
+use crate::elf::{ElfFile, FunctionPart, Symbol, SymbolName, without_abi_tags};
 
 /// A name in which `*` and `?` are wildcards.
 #[derive(Clone, Debug)]
@@ -28,6 +28,10 @@ impl Pattern {
         &self.text
     }
 
+    pub fn is_glob(&self) -> bool {
+        self.text.contains(['*', '?'])
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.glob.matches(name)
     }
@@ -40,37 +44,64 @@ impl Pattern {
             self.matches(&path.to_string_lossy())
                 || std::fs::canonicalize(&self.text).is_ok_and(|resolved| resolved == path)
         };
-        rest.starts_with(['.', '-']) || self.matches(&name) || self.text.contains('/') && is_path()
+        // musl's C library is also its loader, and has that one's name.
+        let is_musl = self.text == "libc" && name.starts_with("ld-musl-");
+        is_musl
+            || rest.starts_with(['.', '-'])
+            || self.matches(&name)
+            || self.text.contains('/') && is_path()
     }
 
     /// The functions that match, each address once, with the name to record each under.
     pub fn functions<'b>(&self, binary: &'b ElfFile) -> Vec<(&'b Symbol, String)> {
-        let search = |is_match: &dyn Fn(&str) -> bool| {
-            let labelled = |symbol| Some((symbol, self.label(symbol, is_match)?));
-            Vec::from_iter(binary.symbols().code().filter_map(labelled))
-        };
-        // `operator*` and `f(char*)` mean themselves, if they exist.
-        let mut found = search(&|name| name == self.text);
-        if found.is_empty() && self.text.contains(['*', '?']) {
-            found = search(&|name| self.matches(name));
-        }
+        let code = || binary.symbols().code();
+        let mut found = self.select(code, |symbol| &symbol.linker_name);
         found.dedup_by_key(|(symbol, _)| symbol.address);
         found
     }
 
-    fn label(&self, symbol: &Symbol, is_match: &dyn Fn(&str) -> bool) -> Option<String> {
-        let name = symbol.name();
+    /// The names under which those of `linker_names` that match would be recorded.
+    pub fn labels<'n>(&self, linker_names: impl Iterator<Item = &'n str>) -> Vec<String> {
+        let names = Vec::from_iter(linker_names);
+        let found = self.select(|| names.iter().copied(), |name| name);
+        found.into_iter().map(|(_, label)| label).collect()
+    }
+
+    fn select<'n, T: ?Sized + 'n, I: Iterator<Item = &'n T>>(
+        &self,
+        candidates: impl Fn() -> I,
+        linker_name: impl Fn(&T) -> &str,
+    ) -> Vec<(&'n T, String)> {
+        let search = |is_match: &dyn Fn(&str) -> bool| {
+            let labelled = |item| Some((item, self.label(linker_name(item), is_match)?));
+            Vec::from_iter(candidates().filter_map(labelled))
+        };
+        // `operator*` and `f(char*)` mean themselves, if they exist.
+        let found = search(&|name| name == self.text);
+        match found.is_empty() && self.is_glob() {
+            true => search(&|name| self.matches(name)),
+            false => found,
+        }
+    }
+
+    fn label(&self, linker_name: &str, is_match: &dyn Fn(&str) -> bool) -> Option<String> {
+        let name = SymbolName::new(linker_name);
+        let matching = |spelling: String| match is_match(&spelling) {
+            true => Some(spelling),
+            false if !spelling.contains('[') => None,
+            false => Some(without_abi_tags(&spelling)).filter(|plain| is_match(plain)),
+        };
         match name.part {
             FunctionPart::Cold => None,
-            _ if *symbol.linker_name == self.text => Some(self.text.clone()),
+            _ if linker_name == self.text => Some(self.text.clone()),
             // Its head has counted the call already.
             FunctionPart::Tail => None,
             _ if is_match(name.stem) => Some(name.readable()),
             _ if !self.may_be_inside(name.stem) => None,
-            _ if self.text.contains('(') && is_match(&name.with_parameters()) => {
-                Some(name.with_parameters())
+            _ if self.text.contains('(') => {
+                matching(name.with_parameters()).or_else(|| matching(name.readable()))
             }
-            _ => Some(name.readable()).filter(|readable| is_match(readable)),
+            _ => matching(name.readable()),
         }
     }
 

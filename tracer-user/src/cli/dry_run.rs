@@ -6,8 +6,9 @@ use std::sync::Arc;
 use comfy_table::{Table, presets};
 use trace_format::printable;
 use tracer_plan::arch::Cost;
+use tracer_plan::plan::Obstacle;
 
-use crate::process::Process;
+use crate::process::{Process, check_mappings};
 use crate::session::{ImagePlan, Survey};
 use crate::terminal;
 
@@ -28,7 +29,12 @@ pub fn print(survey: &mut Survey, processes: &[Process]) -> anyhow::Result<()> {
             let mut table = Table::new();
             table.load_preset(presets::NOTHING).set_header(HEADER);
             for site in sites {
-                survey.settle(&mut image, site, None);
+                // The command is held before its loader has protected anything.
+                let obstacle = check_mappings(site, &image.mappings).err();
+                let obstacle =
+                    obstacle.filter(|obstacle| *obstacle != Obstacle::UnprotectedSemaphore);
+                let refusal = obstacle.map(|obstacle| obstacle.explain(binary));
+                survey.settle(&mut image, site, refusal.as_deref());
                 let site = site.describe(0);
                 let offset = format!("{:#x}", site.file_offset);
                 let row = [

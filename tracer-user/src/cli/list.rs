@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use trace_format::printable;
 use tracer_plan::Binary;
+use tracer_plan::arch::ShadowStack;
 use tracer_plan::elf::{FunctionPart, SymbolKind};
 use tracer_plan::plan::{Diagnostics, Planner};
 use tracer_plan::profile::{Pattern, Profile};
@@ -75,7 +76,10 @@ impl List {
 
 fn runtimes(planner: &Planner, binary: &Arc<Binary>) -> Vec<String> {
     let mut diagnostics = Diagnostics::default();
-    for diagnostic in planner.plan(std::slice::from_ref(binary), 1).diagnostics {
+    for diagnostic in planner
+        .plan(std::slice::from_ref(binary), 1, ShadowStack::Harmless)
+        .diagnostics
+    {
         diagnostics.add(diagnostic);
     }
     let line = |index: usize| format!("runtime   {}", planner.profiles[index].name);

@@ -9,6 +9,7 @@ use tracer_plan::plan::{Planner, ProbeId};
 use tracer_plan::profile::{self, Detail, Probe, Profile};
 
 use super::quantities::{duration, latency_limit, max_size, percent, ring_size};
+use crate::process::ShadowStacks;
 use crate::session::{Demand, Destination, Mode, Settings, Survey};
 use crate::sink::{FlightPlan, OutputPath};
 use crate::sys::bpf::Method;
@@ -42,6 +43,10 @@ pub struct Selection {
     /// Leave every probe on the instruction that it stands for, even a costly one
     #[arg(long)]
     no_move: bool,
+
+    /// Put no probe on a call, as for a program that is known to have a shadow stack
+    #[arg(long)]
+    shadow_stack: bool,
 }
 
 #[derive(clap::Args)]
@@ -83,7 +88,7 @@ pub struct Recording {
     #[arg(long)]
     pub dry_run: bool,
 
-    /// Show no status line
+    /// Show no status line, and no warning that nothing has been found so far
     #[arg(short, long)]
     quiet: bool,
 }
@@ -134,7 +139,12 @@ impl Selection {
             demands.push(Demand::AnyRuntime);
         }
         let may_move = !self.no_move;
-        Ok(Survey::new(Planner { profiles, may_move }, demands))
+        let shadow_stacks = ShadowStacks::new(self.shadow_stack);
+        Ok(Survey::new(
+            Planner { profiles, may_move },
+            demands,
+            shadow_stacks,
+        ))
     }
 }
 

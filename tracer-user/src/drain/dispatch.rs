@@ -301,7 +301,7 @@ impl<S: Sink> Dispatch<S> {
             }
             Lifecycle::Mapped(region) => {
                 if region.inode != 0 {
-                    process.lowering.names.unmap(region.addresses.start);
+                    process.lowering.names.unmap(region.place.addresses.start);
                 }
                 let region = *region;
                 (self.governor.notices).push(Notice::Mapped {

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 
 use super::breakpoints::Breakpoint;
 use super::handle::status_field;
-use super::mappings::code_regions;
+use super::mappings::file_regions;
 use crate::sys;
 use crate::sys::ptrace::{self, Resume, Status};
 
@@ -47,6 +47,8 @@ pub enum Change {
 pub enum Watch {
     /// What the user asked for may still be loaded.
     ForLibraries,
+    /// Probes wait for the loader to protect more of what it has relocated.
+    ForProtection,
     Enough,
     /// The program must not run.
     Kill,
@@ -152,8 +154,8 @@ impl Startup {
     fn after_exec(pid: u32, handle: &mut impl FnMut(Change) -> Watch) -> Option<Self> {
         let entry = ptrace::syscall(pid)?.instruction_pointer;
         let directory = Path::new("/proc").join(pid.to_string());
-        let regions = code_regions(&directory).ok()?.into_iter();
-        let mut code = regions.map(|region| region.addresses);
+        let regions = file_regions(&directory).ok()?.into_iter();
+        let mut code = regions.map(|region| region.place.addresses);
         let process = procfs::process::Process::new(pid.cast_signed()).ok()?;
         let is_dynamic = process.auxv().ok()?.get(&libc::AT_BASE) > Some(&0);
         // A static program is complete already.
@@ -176,10 +178,11 @@ impl Startup {
         let is_elsewhere = |loader: &mut Range<u64>| !loader.contains(&call.instruction_pointer);
         let has_left_loader = self.loader.take_if(is_elsewhere).is_some();
         if self.has_new_code && (is_fresh || has_left_loader) {
-            self.has_new_code = false;
-            if handle(Change::Loaded { pid, is_fresh }) != Watch::ForLibraries {
-                return None;
-            }
+            self.has_new_code = match handle(Change::Loaded { pid, is_fresh }) {
+                Watch::ForLibraries => false,
+                Watch::ForProtection => true,
+                Watch::Enough | Watch::Kill => return None,
+            };
         }
         self.has_new_code |= call.number == libc::SYS_mmap && protection & libc::PROT_EXEC != 0;
         self.stops_left = self.stops_left.checked_sub(self.loader.is_none().into())?;

@@ -16,6 +16,7 @@ use anyhow::{Context, bail};
 use foldhash::{HashMap, HashSet};
 use tracer_plan::Binary;
 use tracer_plan::elf::OpenError;
+use tracer_plan::plan::{FileRegion, Obstacle, Site};
 
 use super::access;
 use super::handle::Process;
@@ -27,8 +28,8 @@ pub struct Mapping {
     pub binary: Arc<Binary>,
     /// Added to a stated address, it gives the address at run time.
     pub load_bias: u64,
-    /// The parts of the file that are mapped as code.
-    file_offsets: Vec<Range<u64>>,
+    /// Every mapping of the file, of its data too.
+    pub regions: Vec<FileRegion>,
     /// Whether other memory lies where more of its code should be.
     has_copy: bool,
 }
@@ -39,11 +40,17 @@ impl Mapping {
         Some(address.wrapping_sub(self.load_bias)).filter(|stated| self.binary.contains(*stated))
     }
 
-    /// Whether the program runs a copy of the instruction at `stated`, where no probe can fire.
-    pub fn is_copied(&self, stated: u64) -> bool {
-        let is_mapped = |offset| self.file_offsets.iter().any(|part| part.contains(&offset));
-        self.has_copy && !self.binary.file_offset(stated).is_some_and(is_mapped)
+    /// Whether the program runs a copy of the site's instruction, where no probe can fire.
+    pub fn is_copied(&self, site: &Site) -> bool {
+        self.has_copy && site.check_mappings(&self.regions) == Err(Obstacle::UnmappedCode)
     }
+}
+
+/// Whether the kernel would make the probe of `site` work. One in a binary that is gone for now
+/// waits for its return.
+pub fn check_mappings(site: &Site, mappings: &[Mapping]) -> Result<(), Obstacle> {
+    let own = (mappings.iter()).find(|mapping| Arc::ptr_eq(&mapping.binary, &site.binary));
+    own.map_or(Ok(()), |mapping| site.check_mappings(&mapping.regions))
 }
 
 /// A binary is read piece by piece, so any lookup in it may leave a warning.
@@ -71,8 +78,7 @@ struct FileIdentity {
 /// A stretch of memory that is mapped from a file, or with inode 0 from none.
 #[derive(Clone, Debug, Default)]
 pub struct Region {
-    pub addresses: Range<u64>,
-    pub file_offset: u64,
+    pub place: FileRegion,
     pub inode: u64,
     pub path: PathBuf,
     /// Whether this part of the file would be here, had something else not been mapped over it.
@@ -85,31 +91,28 @@ impl BinaryCache {
         let directory = process.directory();
         access::check(process.pid, &directory)?;
         let mut mappings: Vec<Mapping> = Vec::new();
-        for region in code_regions(&directory).unwrap_or_default() {
-            let opened = self.binary(&directory, &region);
+        let regions = file_regions(&directory).unwrap_or_default();
+        let mut by_file = HashMap::<_, Vec<_>>::default();
+        for region in regions.iter().filter(|region| !region.is_covered) {
+            (by_file.entry(region.file()).or_default()).push(region.place.clone());
+        }
+        for region in regions.iter().filter(|region| region.place.is_executable) {
+            let opened = self.binary(&directory, region);
             let opened =
                 opened.with_context(|| format!("cannot open {}", region.path.display()))?;
-            let Some((address, binary)) =
-                opened.and_then(|binary| Some((binary.code_address(region.file_offset)?, binary)))
-            else {
+            let file_offset = region.place.file_offset;
+            let Some((address, binary)) = opened.and_then(|binary| Some((binary.code_address(file_offset)?, binary))) else {
                 continue;
             };
-            let known = mappings
-                .iter()
-                .position(|known| Arc::ptr_eq(&known.binary, &binary));
-            let mapping = match known {
-                Some(index) => &mut mappings[index],
-                None => mappings.push_mut(Mapping {
+            match (mappings.iter_mut()).find(|known| Arc::ptr_eq(&known.binary, &binary)) {
+                Some(known) => known.has_copy |= region.is_covered,
+                None => mappings.push(Mapping {
                     binary,
-                    load_bias: region.addresses.start.wrapping_sub(address),
-                    file_offsets: Vec::new(),
-                    has_copy: false,
+                    load_bias: region.place.addresses.start.wrapping_sub(address),
+                    regions: by_file.get(&region.file()).cloned().unwrap_or_default(),
+                    has_copy: region.is_covered,
                 }),
-            };
-            mapping.has_copy |= region.is_covered;
-            mapping
-                .file_offsets
-                .extend((!region.is_covered).then(|| region.file_offset..region.end_offset()));
+            }
         }
         if mappings.is_empty()
             && let Some(refusal) = access::foreign_program(&directory)
@@ -130,7 +133,7 @@ impl BinaryCache {
     pub fn of_region(&mut self, process: &Process, region: Region) -> Option<Arc<Binary>> {
         // Its addresses may be another file's by now, so it is found by its name.
         let region = Region {
-            addresses: 0..0,
+ place: FileRegion::default(),
             ..region
         };
         self.binary(&process.directory(), &region).ok()?
@@ -148,7 +151,7 @@ impl BinaryCache {
             Ok((path, metadata)) if metadata.is_file() => (path, metadata),
             Err(error)
                 if error.kind() == io::ErrorKind::PermissionDenied
-                    && !region.addresses.is_empty() =>
+                    && !region.place.addresses.is_empty() =>
             {
                 self.warn_once(format!(
                     "{} is left out: a file that was deleted or replaced needs root or CAP_CHECKPOINT_RESTORE",
@@ -184,14 +187,15 @@ impl BinaryCache {
 }
 
 impl Region {
-    fn end_offset(&self) -> u64 {
-        (self.file_offset).wrapping_add(self.addresses.end - self.addresses.start)
+    /// It tells the files of one process apart.
+    fn file(&self) -> (u64, &OsStr) {
+        (self.inode, self.path.as_os_str())
     }
 
     /// A path to the very file that is mapped, even if it was deleted, replaced, or lies in another
     /// mount namespace. Without privilege there is only its name, which must prove itself.
     fn locate(&self, directory: &Path, root: &Path) -> io::Result<(PathBuf, std::fs::Metadata)> {
-        let Range { start, end } = self.addresses;
+        let Range { start, end } = self.place.addresses;
         let direct = directory.join(format!("map_files/{start:x}-{end:x}"));
         let by_name = || {
             let path = root.join(self.path.strip_prefix("/").ok()?);
@@ -209,44 +213,41 @@ impl Region {
     }
 }
 
-/// The executable regions that have a file. Where other code follows a file's region directly, that
-/// file's next part is listed too, as covered. Paths need not be UTF-8, which rules out the procfs
-/// crate here.
-pub fn code_regions(directory: &Path) -> io::Result<Vec<Region>> {
+/// Where other code follows a file's region directly, that file's next part is listed too, as covered.
+/// Paths need not be UTF-8, which rules out the procfs crate here.
+pub fn file_regions(directory: &Path) -> io::Result<Vec<Region>> {
     let parse = |line: &[u8]| {
         let mut columns = line.splitn(6, |byte| *byte == b' ');
         let mut next = || str::from_utf8(columns.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let ((start, end), is_code) = (next()?.split_once('-')?, next()?.contains('x'));
+        let (start, end) = next()?.split_once('-')?;
+        let permissions = next()?;
         let (file_offset, _device, inode) = (hex(next()?)?, next()?, next()?.parse().ok()?);
         let path = columns.next().unwrap_or_default().trim_ascii_start();
-        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
-        let addresses = hex(start)?..hex(end)?;
-        Some((
-            Region {
-                addresses,
+        Some(Region {
+            place: FileRegion {
+                addresses: hex(start)?..hex(end)?,
                 file_offset,
-                inode,
-                path,
-                is_covered: false,
+                is_executable: permissions.contains('x'),
+                is_writable: permissions.contains('w'),
+                is_shared: permissions.contains('s'),
             },
-            is_code,
-        ))
+            inode,
+            path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
+            is_covered: false,
+        })
     };
-    let (maps, mut code) = (std::fs::read(directory.join("maps"))?, Vec::new());
-    let mut before = Region::default();
-    for (region, is_code) in maps.split(|byte| *byte == b'\n').filter_map(parse) {
-        let is_next = before.addresses.end == region.addresses.start;
-        if is_code && is_next && before.inode != region.inode && before.inode != 0 {
-            code.push(Region {
-                addresses: region.addresses.clone(),
-                file_offset: before.end_offset(),
-                is_covered: true,
-                ..before
-            });
+    let (maps, mut regions) = (std::fs::read(directory.join("maps"))?, Vec::<Region>::new());
+    for region in maps.split(|byte| *byte == b'\n').filter_map(parse) {
+        if let Some(before) = regions.last().filter(|before| !before.is_covered)
+            && let Range { start, end } = before.place.addresses
+            && (region.place.is_executable && end == region.place.addresses.start && before.inode != region.inode)
+        {
+            let file_offset = before.place.file_offset.wrapping_add(end - start);
+            let place = FileRegion { file_offset, ..region.place.clone() };
+            regions.push(Region { place, is_covered: true, ..before.clone() });
         }
-        code.extend((is_code && region.inode != 0).then(|| region.clone()));
-        before = region;
+        regions.extend((region.inode != 0).then_some(region));
     }
-    Ok(code)
+    Ok(regions)
 }

@@ -10,11 +10,13 @@ mod invoker;
 mod launch;
 mod mappings;
 mod memory;
+mod shadow_stack;
 
 pub use self::breakpoints::{Breakpoint, may_copy_itself};
 pub use self::follow::{Change, Follower, Watch};
 pub use self::handle::Process;
 pub use self::invoker::Invoker;
 pub use self::launch::Gate;
-pub use self::mappings::{BinaryCache, Mapping, Region, print_warnings};
+pub use self::mappings::{BinaryCache, Mapping, Region, check_mappings, print_warnings};
 pub use self::memory::AddressSpace;
+pub use self::shadow_stack::ShadowStacks;

@@ -15,7 +15,7 @@ use super::recorder::Recorder;
 use super::site_ids::SiteIds;
 use crate::drain::{Message, slot_of};
 use crate::engine::bpf::{Link, Program};
-use crate::process::Process;
+use crate::process::{Mapping, Process, check_mappings};
 use crate::sys::bpf::{Method, Uprobe};
 
 pub struct Attacher {
@@ -42,13 +42,14 @@ impl Attacher {
     pub fn attach(
         &mut self,
         process: &Process,
+        mappings: &[Mapping],
         tid: u32,
         sites: &[Arc<Site>],
         recorder: &Recorder,
     ) -> anyhow::Result<Option<Attachment>> {
         let mut thread = Some(tid);
         while let Some(tid) = thread {
-            let attachment = self.attach_by_number(process.pid, tid, sites, recorder);
+            let attachment = self.attach_by_number(process.pid, mappings, tid, sites, recorder);
             // The kernel takes only the number, which an ended thread may have left to a stranger.
             if process.code_size(tid).is_some() {
                 return attachment.map(Some);
@@ -61,6 +62,7 @@ impl Attacher {
     fn attach_by_number(
         &mut self,
         pid: u32,
+        mappings: &[Mapping],
         tid: u32,
         sites: &[Arc<Site>],
         recorder: &Recorder,
@@ -90,6 +92,10 @@ impl Attacher {
             let mut groups = BTreeMap::<&Need, (Vec<usize>, Vec<Uprobe>)>::new();
             for (index, (site, id)) in sites.iter().zip(&mut ids).enumerate() {
                 described.push(site.describe(id));
+                if let Err(obstacle) = check_mappings(site, mappings) {
+                    described[index].refused = Some(obstacle.explain(binary));
+                    continue;
+                }
                 let semaphore = site
                     .semaphore
                     .and_then(|address| binary.file_offset(address));

@@ -144,13 +144,14 @@ impl Session {
     ) -> anyhow::Result<&'static str> {
         let mut exits = JoinSet::new();
         if let Mode::Attach { waits } = self.settings.mode {
-            self.attach(waits)?;
+            self.attach(waits, &mut supervisor.follower)?;
             for (&pid, tracee) in &self.tracees.all {
                 let pidfd = sys::watch(tracee.process.pidfd())?;
                 exits.spawn(async move { pidfd.readable().await.map(|_| pid) });
             }
         }
-        let mut doubt_at = supervisor.command.map(|_| Instant::now() + GRACE);
+        let mut doubt_at = (supervisor.command.is_some() && !self.settings.is_quiet)
+            .then(|| Instant::now() + GRACE);
         // tokio's timer wheel would wake twice for each tick, and waking is all that idling costs.
         let ticker = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
         let tick_in =
@@ -194,11 +195,12 @@ impl Session {
         Ok("exit")
     }
 
-    fn attach(&mut self, waits: bool) -> anyhow::Result<()> {
+    fn attach(&mut self, waits: bool, follower: &mut Follower) -> anyhow::Result<()> {
         let pids = Vec::from_iter(self.tracees.all.keys().copied());
         for &pid in &pids {
             self.tracees.name(pid);
             self.tracees.probe(pid, false)?;
+            self.guard(follower);
         }
         match self.tracees.survey.unmet() {
             Some(unmet) if waits || unmet.may_come_later => {
@@ -321,6 +323,9 @@ impl Session {
             self.tracees.name(pid);
         }
         self.tracees.probe(pid, is_fresh)?;
+        if self.tracees.is_postponed(pid) {
+            return Ok(Watch::ForProtection);
+        }
         let (is_probed, survey) = (self.tracees.is_probed(pid), &self.tracees.survey);
         let is_satisfied = survey.is_satisfied();
         // What was asked for is not in the command, which can neither load nor start anything else.

@@ -4,19 +4,21 @@ use std::fs::File;
 use std::sync::Arc;
 
 use trace_format::definition::Probes;
-use tracer_plan::plan::{Need, Site};
+use tracer_plan::plan::{Need, Obstacle, Plan, Site};
 
 use super::attacher::Attachment;
 use super::survey::ImagePlan;
 use crate::drain::LiveProbes;
 use crate::engine::bpf::Link;
-use crate::process::{Breakpoint, Mapping, Process, Region, may_copy_itself};
+use crate::process::{Breakpoint, Mapping, Process, Region, check_mappings, may_copy_itself};
 use crate::sys;
 
 #[derive(Default)]
 pub struct ProbedImage {
     pub plan: ImagePlan,
     pub sites: Vec<Arc<Site>>,
+    /// What was planned, and waits for the loader.
+    pub postponed: Plan,
     /// What the trace says of its first probes, which must fit in a file of limited size.
     pub first_probes: Vec<Probes>,
     pub links: Vec<(Need, Link)>,
@@ -66,7 +68,7 @@ impl ProbedImage {
 
     pub fn is_copied(&self, site: &Site) -> bool {
         self.mapping(site)
-            .is_some_and(|mapping| mapping.is_copied(site.address))
+            .is_some_and(|mapping| mapping.is_copied(site))
     }
 
     pub fn breakpoint(&self, site: &Site) -> Option<Breakpoint> {
@@ -87,6 +89,14 @@ impl ProbedImage {
 
     pub fn take_links(&mut self) -> Vec<Link> {
         self.links.drain(..).map(|(_, link)| link).collect()
+    }
+
+    /// Whether a semaphore of `plan` can be raised only later. A static program has no loader, and
+    /// may never protect anything.
+    pub fn awaits_loader(&self, plan: &Plan) -> bool {
+        let mappings = &self.plan.mappings;
+        let is_early = |site| check_mappings(site, mappings) == Err(Obstacle::UnprotectedSemaphore);
+        mappings.len() > 1 && plan.sites.iter().any(is_early)
     }
 
     /// Takes over the probes of `sites`, and returns what makes their hits count.

@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tracer_plan::Binary;
+use tracer_plan::arch::ShadowStack;
 use tracer_plan::plan::{
-    Action, Diagnostic, Diagnostics, Plan, Planner, ProbeId, Site, explain_miss,
+    Action, Diagnostic, Diagnostics, Plan, Planner, ProbeId, Site, explain_miss, explain_no_runtime,
 };
-use tracer_plan::profile::{EventKind, Profile};
+use tracer_plan::profile::EventKind;
 
-use crate::process::{BinaryCache, Mapping, Process, Region, print_warnings};
+use crate::process::{BinaryCache, Mapping, Process, Region, ShadowStacks, print_warnings};
 
 /// A program that imports none of these will never run code that it has not mapped yet.
 const LOADS_CODE: [&str; 2] = ["dlopen", "dlmopen"];
@@ -39,6 +40,7 @@ pub struct Unmet {
 pub struct Survey {
     pub planner: Arc<Planner>,
     demands: Vec<Demand>,
+    shadow_stacks: ShadowStacks,
     cache: BinaryCache,
     /// These are the binaries of all processes together.
     binaries: Vec<Arc<Binary>>,
@@ -58,10 +60,11 @@ pub struct ImagePlan {
 }
 
 impl Survey {
-    pub fn new(planner: Planner, demands: Vec<Demand>) -> Self {
+    pub fn new(planner: Planner, demands: Vec<Demand>, shadow_stacks: ShadowStacks) -> Self {
         Self {
             planner: Arc::new(planner),
             demands,
+            shadow_stacks,
             cache: BinaryCache::default(),
             binaries: Vec::new(),
             found: BTreeSet::new(),
@@ -84,14 +87,23 @@ impl Survey {
                 }
             }
         }
+        let shadow_stack = self.shadow_stacks.of(process, &image.mappings);
         let mut plan = self
             .planner
-            .plan(&image.planned, image.planned.len() - known);
+            .plan(&image.planned, image.planned.len() - known, shadow_stack);
         for diagnostic in plan.diagnostics.drain(..) {
             self.note(image, diagnostic);
         }
         self.print_warnings();
         Ok(plan)
+    }
+
+    /// Whether a probe on a call could kill `process`, which has no plan yet.
+    pub fn fears_calls(&mut self, process: &Process) -> bool {
+        self.shadow_stacks.matter() && {
+            let mappings = self.cache.mappings(process).unwrap_or_default();
+            self.shadow_stacks.of(process, &mappings) == ShadowStack::AtRisk
+        }
     }
 
     /// Records what became of a planned site.
@@ -121,19 +133,11 @@ impl Survey {
                 may_come_later: false,
             });
         }
-        let searched =
-            Vec::from_iter(self.binaries.iter().map(|binary| binary.file_name())).join(", ");
         let (message, may_come_later) = match demand {
-            Demand::AnyRuntime => {
-                let known = Profile::built_in_names();
-                let fix = "name functions with --span, or describe the runtime with --profile FILE; `tracer list` shows what there is";
-                let fault = format!("no known runtime was found (known: {known})");
-                (format!("{fault}\n  searched: {searched}\n  {fix}"), false)
-            }
+            Demand::AnyRuntime => (explain_no_runtime(None, &self.binaries), false),
             Demand::Profile(index) => {
                 let name = &self.planner.profiles[index].name;
-                let fault = format!("nothing that the profile `{name}` probes was found");
-                (format!("{fault}\n  searched: {searched}"), true)
+                (explain_no_runtime(Some(name), &self.binaries), true)
             }
             Demand::Probe(origin) => {
                 let probe = &self.planner.profiles[origin.profile].probes[origin.probe];

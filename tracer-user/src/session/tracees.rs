@@ -27,9 +27,6 @@ use crate::{sys, terminal};
 /// How long an exiting process may be held while its tables are read.
 const LAST_LOOK: Duration = Duration::from_millis(200);
 
-const COPIED: &str = "the program runs a copy of this code, as it would to get huge pages, and no \
-                      probe fires there; turn that off in the program to trace it";
-
 pub struct Tracees {
     pub all: BTreeMap<u32, Tracee>,
     pub survey: Survey,
@@ -85,6 +82,11 @@ impl Tracees {
             .is_some_and(|tracee| !tracee.image.sites.is_empty())
     }
 
+    /// Whether the process's probes wait for its loader to protect what it has relocated.
+    pub fn is_postponed(&self, pid: u32) -> bool {
+        (self.all.get(&pid)).is_some_and(|tracee| !tracee.image.postponed.sites.is_empty())
+    }
+
     /// Puts the process's command in the trace. Others that were followed stay out of it.
     pub fn name(&self, pid: u32) {
         let command = self.all.get(&pid).map(|tracee| tracee.process.command());
@@ -115,12 +117,17 @@ impl Tracees {
             return Ok(());
         };
         image.code_size = process.code_size(tid);
-        let (read_ns, stale_ns) = (
-            std::mem::replace(&mut image.read_ns, sys::now_ns()),
-            image.stale_ns.take(),
-        );
-        let plan = self.survey.plan(process, &mut image.plan)?;
-        if plan.sites.is_empty() && image.sites.is_empty() {
+        let read_ns = std::mem::replace(&mut image.read_ns, sys::now_ns());
+        let stale_ns = image.stale_ns.take();
+        let mut plan = std::mem::take(&mut image.postponed);
+        let fresh = self.survey.plan(process, &mut image.plan)?;
+        plan.sites.extend(fresh.sites);
+        plan.tables.extend(fresh.tables);
+        if is_fresh && image.awaits_loader(&plan) {
+            image.postponed = plan;
+            return Ok(());
+        }
+        if plan.sites.is_empty() && image.sites.is_empty() && !image.plan.diagnostics.has_blind_spots() {
             return Ok(());
         }
         let space = AddressSpace::of_live(process, &image.plan.mappings);
@@ -135,22 +142,16 @@ impl Tracees {
         let has_missed =
             !copied.is_empty() || sites.iter().any(|site| image.mapping(site).is_none());
         sites.extend(copied);
-        let Some(mut attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)?
+        let Some(attachment) = self.attacher.attach(process, &image.plan.mappings, tid, &sites, &self.recorder)?
         else {
             return Ok(());
         };
         *is_recorded = true;
-        let described = attachment
-            .probes
-            .iter_mut()
-            .flat_map(|probes| &mut probes.sites);
-        for (site, described) in sites.iter().zip(described) {
-            let breakpoint = image.breakpoint(site);
+        for (site, breakpoint) in sites.iter().filter_map(|site| Some((site, image.breakpoint(site)?))) {
             if image.is_copied(site) {
-                breakpoint.iter().for_each(|copy| _ = copy.remove(tid));
-                described.refused = Some(format!("{}: {COPIED}", site.binary.file_name()));
+                breakpoint.remove(tid);
             }
-            (self.new_breakpoints).extend(breakpoint.map(|breakpoint| (pid, breakpoint)));
+            self.new_breakpoints.push((pid, breakpoint));
         }
         let live = image.adopt(pid, &sites, attachment, is_fresh);
 
@@ -203,6 +204,14 @@ impl Tracees {
         let mut old = std::mem::replace(&mut tracee.image, ProbedImage::of(&tracee.process));
         if tracee.is_recorded {
             self.recorder.send(Message::Replaced { pid });
+        }
+        // The kernel carries probes over to the new image. There a late removal could lower the
+        // wrong copy of a semaphore, and a probe on a call could meet a shadow stack.
+        let has_semaphore = old.sites.iter().any(|site| site.semaphore.is_some());
+        if has_semaphore && is_held
+            || !old.sites.is_empty() && self.survey.fears_calls(&tracee.process)
+        {
+            Removal::default().add(old.take_links());
         }
         let probed = if is_held {
             Ok(())
@@ -260,7 +269,9 @@ impl Tracees {
             && let Some(tid) = process.live_thread(Some(from))
             && let needed = image.sites.iter().filter(|site| !site.need.is_over(off))
             && let sites = Vec::from_iter(needed.cloned())
-            && let Some(attachment) = self.attacher.attach(process, tid, &sites, &self.recorder)?
+            && let Some(attachment) =
+                self.attacher
+                    .attach(process, &image.plan.mappings, tid, &sites, &self.recorder)?
         {
             let (pid, old_links) = (process.pid, image.take_links());
             (image.sites, image.anchor) = (Vec::new(), None);

@@ -7,7 +7,7 @@
 use iced_x86::Register;
 use object::elf;
 
-use crate::elf::{ElfFile, RelocationTypes};
+use crate::elf::{ElfFile, RelocationTypes, ResultType};
 use crate::expr::{Atom, Expr, Int};
 
 pub const RAX: u8 = 0;
@@ -16,6 +16,7 @@ pub const RBP: u8 = 5;
 pub const ARGUMENT_REGISTERS: [u8; 6] = [7, 6, 2, 1, 8, 9];
 pub const CALLER_SAVED: [u8; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 const FLOAT_ARGUMENT_REGISTERS: u8 = 8;
+const RESULT_REGISTER_BYTES: u64 = 16;
 
 pub const RELOCATION_TYPES: RelocationTypes = RelocationTypes {
     relative: elf::R_X86_64_RELATIVE,
@@ -34,6 +35,14 @@ pub fn return_address() -> Expr {
 
 pub fn result() -> Expr {
     Expr::register(RAX)
+}
+
+/// Whether the caller passes the address for a `result` of this type, before all other arguments.
+pub fn returns_through_argument(result: &ResultType) -> bool {
+    !result.is_trivial
+        || result
+            .bytes
+            .is_some_and(|bytes| bytes > RESULT_REGISTER_BYTES)
 }
 
 /// Integer argument `n`, at a function's first instruction.

@@ -156,13 +156,18 @@ impl<'b> Body<'b> {
 
     /// The instruction that runs before `instruction`, if there is just one.
     pub fn only_way_to(&self, instruction: &Instruction) -> Option<Instruction> {
+        let mut ways = self.ways_to(instruction)?;
+        ways.next().filter(|_| ways.next().is_none())
+    }
+
+    /// The instruction that falls into `instruction`, if any does, and the branches that name it.
+    pub fn ways_to(&self, instruction: &Instruction) -> Option<impl Iterator<Item = Instruction>> {
         let before = &self.instructions[..self.position(instruction.ip())?];
         // Padding after a jump is never run.
         let last_real = before.iter().rfind(|previous| !is_nop(previous));
         let falls_in = last_real.is_some_and(|previous| goes_on(self.binary, previous));
         let falling = before.last().copied().filter(|_| falls_in);
-        let mut ways = (falling.into_iter()).chain(self.binary.branches_to(instruction.ip()));
-        ways.next().filter(|_| ways.next().is_none())
+        Some((falling.into_iter()).chain(self.binary.branches_to(instruction.ip())))
     }
 }
 

@@ -15,6 +15,8 @@ use crate::elf::ElfFile;
 pub struct Branches {
     /// Branch targets, function starts, and code whose address is taken.
     entries: Vec<u64>,
+    /// Those of them that a pointer, a table or another binary may lead to.
+    pointed_to: Vec<u64>,
     /// Where each call or jump leads, or the slot that it goes through, and its own address.
     references: Vec<(u64, u64)>,
     /// Each address that a `lea` takes, and the address of the `lea`.
@@ -26,8 +28,7 @@ impl Branches {
         let unwound = elf.unwind_index().starts_from(0);
         let starts = sorted(unwound.chain(elf.symbols().starts_from(0)).collect());
         let is_fixed = has_fixed_addresses(elf);
-        let mut entries = starts.clone();
-        entries.extend(elf.relocations().pointers.values());
+        let mut pointed_to = Vec::from_iter(elf.relocations().pointers.values().copied());
         let (mut references, mut taken) = (Vec::new(), Vec::new());
         for code in elf.code_segments().map(|segment| &segment.addresses) {
             let mut cuts = vec![code.start];
@@ -38,7 +39,8 @@ impl Branches {
             });
             for instruction in stretches.flatten() {
                 if is_fixed {
-                    entries.extend(numbers_in(instruction).filter(|number| elf.contains(*number)));
+                    pointed_to
+                        .extend(numbers_in(instruction).filter(|number| elf.contains(*number)));
                 }
                 let target = match global_operand(&instruction) {
                     _ if instruction.op0_kind() == OpKind::NearBranch64 => {
@@ -51,18 +53,21 @@ impl Branches {
                     references.push((target, instruction.ip()));
                 } else if instruction.mnemonic() == Mnemonic::Lea {
                     taken.push((target, instruction.ip()));
-                } else {
-                    continue;
+                    pointed_to.push(target);
                 }
-                entries.push(target);
             }
         }
+        let mut entries = [starts, pointed_to.clone()].concat();
+        entries.extend(references.iter().map(|(target, _)| target));
         entries = sorted(entries);
-        entries.extend(entries_from_data(elf, &entries));
+        let from_data = entries_from_data(elf, &entries);
+        entries.extend(&from_data);
+        pointed_to.extend(from_data);
         references.sort_unstable();
         taken.sort_unstable();
         Self {
             entries: sorted(entries),
+            pointed_to: sorted(pointed_to),
             references,
             taken,
         }
@@ -71,6 +76,16 @@ impl Branches {
     pub fn enters(&self, addresses: RangeInclusive<u64>) -> bool {
         let first = (self.entries).partition_point(|entry| entry < addresses.start());
         (self.entries.get(first)).is_some_and(|entry| addresses.contains(entry))
+    }
+
+    /// Whether control may come to `address` by a way that [`Self::sources`] does not list.
+    pub fn is_pointed_to(&self, address: u64) -> bool {
+        self.pointed_to.binary_search(&address).is_ok()
+    }
+
+    /// Whether any branch or pointer leads to `address`.
+    pub fn leads_to(&self, address: u64) -> bool {
+        self.is_pointed_to(address) || self.sources(address).next().is_some()
     }
 
     /// The addresses of the calls and jumps to `target`, or through it if it is a slot.

@@ -5,19 +5,31 @@
 //! - nothing between them can take long;
 //! - every wanted value can still be read.
 //!
-//! When any of these is in doubt, the probe stays where it is.
+//! When any of these is in doubt, the probe stays where it is, or is refused if it could do harm
+//! there.
 
 use iced_x86::{CpuidFeature, FlowControl, Instruction, Mnemonic, OpKind};
 
 use super::binary::Binary;
 use super::body::Body;
-use super::decode::{Cost, instruction_at, is_nop, taken};
+use super::decode::{Cost, instruction_at, is_nop, jump_target, taken};
+use super::exits::runs_on_to;
+use super::hazards::hazard;
 use super::machine::Machine;
+use super::shadow_stack::ShadowStack;
 use crate::expr::{Condition, Expr};
 use crate::refusal::Result;
 
 /// The most instructions that a move crosses.
 const MAX_DISTANCE: usize = 24;
+
+/// What limits the choice of an instruction in one process.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// Whether a probe may move to save time. It always may to avoid harm.
+    pub may_move: bool,
+    pub shadow_stack: ShadowStack,
+}
 
 /// Where a probe goes, and how it finds its values there.
 #[derive(Debug, PartialEq)]
@@ -44,18 +56,18 @@ pub fn place_entry(
     binary: &Binary,
     address: u64,
     wanted: &[Expr],
-    may_move: bool,
+    rules: Rules,
 ) -> Result<Placement> {
     let first = instruction_at(binary, address).ok_or("there is no instruction there")?;
-    let is_cheap = |site: &Instruction| Cost::of(binary, site.ip()) == Cost::Emulated;
-    if may_move
+    let is_cheap = |site: &Instruction| is_cheap(binary, site, rules);
+    if rules.may_move
         && !is_cheap(&first)
         && let Some(moved) = move_forward(binary, address, wanted, is_cheap)
     {
         return Ok(moved);
     }
-    let is_safe = |site: &Instruction| hazard(binary, site).is_none();
-    match hazard(binary, &first) {
+    let is_safe = |site: &Instruction| hazard(binary, site, rules.shadow_stack).is_none();
+    match hazard(binary, &first, rules.shadow_stack) {
         None => Ok(Placement::at(address, wanted)),
         Some(hazard) => move_forward(binary, address, wanted, is_safe)
             .ok_or_else(|| format!("it is on {hazard}").into()),
@@ -63,21 +75,37 @@ pub fn place_entry(
 }
 
 /// Places a probe for an instruction inside a function, after it if that is cheap, or else before.
+/// One that cannot be probed where it is may take a probe on each way that leads to it.
 pub fn place_mark(
     binary: &Binary,
     address: u64,
     wanted: &[Expr],
-    may_move: bool,
-) -> Result<Placement> {
-    let forward = place_entry(binary, address, wanted, may_move)?;
-    let is_costly = may_move && Cost::of(binary, forward.address) == Cost::Stepped;
-    let back = is_costly.then(|| move_back(&Body::decode(binary, address).ok()?, address, wanted));
-    Ok(back.flatten().unwrap_or(forward))
+    rules: Rules,
+) -> Result<Vec<Placement>> {
+    let body = || Body::decode(binary, address).ok();
+    let forward = place_entry(binary, address, wanted, rules);
+    let is_emulated = |placed: &Placement| Cost::of(binary, placed.address) == Cost::Emulated;
+    if rules.may_move
+        && !forward.as_ref().is_ok_and(is_emulated)
+        && let Some(back) = body().and_then(|body| move_back(&body, address, wanted, rules))
+    {
+        return Ok(vec![back]);
+    }
+    let on_the_ways = || move_to_ways_in(&body()?, address, wanted, rules);
+    (forward.map(|placed| vec![placed])).or_else(|refusal| on_the_ways().ok_or(refusal))
 }
 
 /// Places a probe for the `ret` at `address` on or before it.
-pub fn place_exit(body: &Body<'_>, address: u64, wanted: &[Expr]) -> Placement {
-    move_back(body, address, wanted).unwrap_or_else(|| Placement::at(address, wanted))
+pub fn place_exit(body: &Body<'_>, address: u64, wanted: &[Expr], rules: Rules) -> Placement {
+    let back = rules
+        .may_move
+        .then(|| move_back(body, address, wanted, rules));
+    (back.flatten()).unwrap_or_else(|| Placement::at(address, wanted))
+}
+
+fn is_cheap(binary: &Binary, site: &Instruction, rules: Rules) -> bool {
+    Cost::of(binary, site.ip()) == Cost::Emulated
+        && hazard(binary, site, rules.shadow_stack).is_none()
 }
 
 fn move_forward(
@@ -106,12 +134,11 @@ fn move_forward(
     Some(Placement::at(address, values?))
 }
 
-fn move_back(body: &Body<'_>, from: u64, wanted: &[Expr]) -> Option<Placement> {
+fn move_back(body: &Body<'_>, from: u64, wanted: &[Expr], rules: Rules) -> Option<Placement> {
     use FlowControl::{IndirectBranch, Return, UnconditionalBranch};
 
     let (binary, before) = (body.binary, &body.instructions[..body.position(from)?]);
-    let is_cheap = |site: &Instruction| Cost::of(binary, site.ip()) == Cost::Emulated;
-    let at = before.iter().rposition(is_cheap)?;
+    let at = (before.iter()).rposition(|site| is_cheap(binary, site, rules))?;
     let (site, crossed) = (&before[at], &before[at + 1..]);
     // A nop that nothing leads to is padding, and what follows it is entered some other way.
     let is_reached = before[..at].last().is_none_or(|previous| {
@@ -135,17 +162,56 @@ fn move_back(body: &Body<'_>, from: u64, wanted: &[Expr]) -> Option<Placement> {
 
     let mut machine = Machine::mid_function();
     before[at..].iter().for_each(|next| machine.execute(next));
-    let predict = |value: &Expr| {
-        let early = machine.resolve(value);
-        // A load that the code makes later may see another thread's store.
-        let is_sure = !early.is_opaque() && early.loads() == value.loads();
-        (is_sure && !machine.may_have_changed(&early)).then_some(early)
-    };
+    // A load that the code makes later may see another thread's store.
+    let predict =
+        |value: &Expr| predict(&machine, value).filter(|early| early.loads() == value.loads());
     Some(Placement {
         address: site.ip(),
         values: wanted.iter().map(predict).collect::<Option<_>>()?,
         condition: taken(site).ok()?.map(Condition::negated),
     })
+}
+
+/// Puts a probe on each instruction that can run just before the one at `address`.
+fn move_to_ways_in(
+    body: &Body<'_>,
+    address: u64,
+    wanted: &[Expr],
+    rules: Rules,
+) -> Option<Vec<Placement>> {
+    let (binary, site) = (body.binary, &body.instructions[body.position(address)?]);
+    let before = binary.function_range(address.wrapping_sub(1));
+    let before = before.and_then(|range| Body::decode(binary, range.start).ok());
+    let is_run_into = before.is_some_and(|before| runs_on_to(&before) == Some(address));
+    let are_all_known =
+        !is_run_into && !body.may_jump_anywhere() && !binary.branches().is_pointed_to(address);
+    let place = |way: Instruction| {
+        let condition = match (jump_target(&way), way.next_ip() == address) {
+            _ if hazard(binary, &way, rules.shadow_stack).is_some() => return None,
+            (None, true) if is_brief(&way) => None,
+            (Some(_), false) => taken(&way).ok()?,
+            (Some(target), true) if target != address => taken(&way).ok()?.map(Condition::negated),
+            _ => return None,
+        };
+        let mut machine = Machine::mid_function();
+        machine.execute(&way);
+        // The probe may make a load that the program is about to make, just as it would at a call
+        // through memory.
+        let values = wanted.iter().map(|value| predict(&machine, value));
+        Some(Placement {
+            address: way.ip(),
+            values: values.collect::<Option<_>>()?,
+            condition,
+        })
+    };
+    let placements: Vec<_> = body.ways_to(site)?.map(place).collect::<Option<_>>()?;
+    (are_all_known && !placements.is_empty()).then_some(placements)
+}
+
+/// How to know, where `machine` started, what `value` will be where it has stopped.
+fn predict(machine: &Machine, value: &Expr) -> Option<Expr> {
+    let early = machine.resolve(value);
+    (!early.is_opaque() && !machine.may_have_changed(&early)).then_some(early)
 }
 
 /// Whether `instruction` goes on to the next without a wait or a trap.
@@ -193,23 +259,4 @@ fn is_brief(instruction: &Instruction) -> bool {
             || waits_or_traps
             || instruction.is_string_instruction()
             || instruction.is_privileged())
-}
-
-/// What `instruction` is, if a probe on it could harm the program.
-fn hazard(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
-    // Kernels 6.18 to 7.2 turn a probe on one into a call, which overwrites the red zone.
-    if is_nop(instruction) && instruction.len() == 5 {
-        return Some("a 5-byte nop, where a probe can corrupt the stack");
-    }
-    // Older kernels look at the opcode and not at a VEX or EVEX prefix. They skip an instruction
-    // that has the opcode of a jump, and lose their way after one that has that of a return.
-    let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64 | 0x65 | 0x67);
-    let bytes = binary.bytes_from(instruction.ip());
-    let bytes = &bytes[bytes.iter().take_while(is_prefix).count()..];
-    let ([0xc5, _, opcode, ..] | [0xc4, _, _, opcode, ..] | [0x62, _, _, _, opcode, ..]) = bytes
-    else {
-        return None;
-    };
-    matches!(opcode, 0x70..=0x7f | 0x90 | 0x9a | 0x9d | 0xc2 | 0xc3 | 0xca | 0xcb | 0xe8..=0xeb)
-        .then_some("a vector instruction that some kernels take for a branch")
 }

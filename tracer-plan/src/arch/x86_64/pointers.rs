@@ -27,6 +27,7 @@ pub fn entries_from_data(elf: &ElfFile, named: &[u64]) -> Vec<u64> {
     // Other binaries may call a label that has no type.
     let parsed = elf.content.elf();
     let mut found = Vec::from_iter(parsed.dynamic_symbols().map(|symbol| symbol.address()));
+    found.push(parsed.entry());
 
     // A table holds distances from its own start, and ends by the next thing that is named.
     let ends = named.iter().copied().skip(1).chain([u64::MAX]);

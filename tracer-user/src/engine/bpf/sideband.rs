@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
+use tracer_plan::plan::FileRegion;
 
 use crate::engine::interface::Lifecycle;
 use crate::process::Region;
@@ -56,8 +57,7 @@ fn decode(record: &perf_event::Record<'_>) -> Option<(u64, u32, Lifecycle)> {
         Record::Comm(name) if record.misc() & IS_EXEC != 0 => (name.pid, Lifecycle::Exec),
         Record::Mmap2(map) => {
             let region = Region {
-                addresses: map.addr..map.addr.saturating_add(map.len),
-                file_offset: map.pgoff,
+                place: FileRegion { addresses: map.addr..map.addr.saturating_add(map.len), file_offset: map.pgoff, is_executable: true, ..FileRegion::default() },
                 inode: map.ino().unwrap_or(0),
                 path: OsStr::from_bytes(&map.filename).into(),
                 is_covered: false,
