@@ -36,7 +36,11 @@ const TOPICS: [Topic; 6] = [
 
 /// Seeds a corpus with each input under each command.
 pub fn seed_commands(target: &str, inputs: &[Vec<u8>]) {
-    let under = |command| inputs.iter().map(move |input| [&[command], &input[..]].concat());
+    let under = |command| {
+        inputs
+            .iter()
+            .map(move |input| [&[command], &input[..]].concat())
+    };
     crate::seed(target, (0..COMMANDS).flat_map(under));
 }
 
@@ -70,9 +74,14 @@ pub fn run_command(choice: u8, path: &Path, coreprof: Hints) {
             }
         }
         7 => {
-            let style = Style { as_json: is_set(GROUPED), lifetimes: true };
+            let style = Style {
+                as_json: is_set(GROUPED),
+                lifetimes: true,
+            };
             let mut dump = Dump::new(path, style, Selection::default(), 0);
-            _ = ingest::read(path, &reading, |event, _| Ok(dump.event(event, &mut sink())?));
+            _ = ingest::read(path, &reading, |event, _| {
+                Ok(dump.event(event, &mut sink())?)
+            });
         }
         8 => {
             if let Ok((summary, _)) = ingest::summarize(path, &reading) {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use analyzer::export::{Target, export};
 use analyzer::ingest::Reading;
-use trace_analysis::pairing::Filter;
 use indicatif::ProgressBar;
+use trace_analysis::pairing::Filter;
 use trace_format::definition::{Coverage, End, Worker};
 use trace_format::{Arg, Definition, Event, Item, Kind, Reader, Source, Writer};
 
