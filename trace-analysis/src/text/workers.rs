@@ -67,7 +67,7 @@ pub fn table(report: &Report, time: &Utilisation, most_rows: usize, page: &mut P
         format!("; the busiest did {ratio:.2}× the mean")
     });
     // A runtime may start new threads for each nested region.
-    let at_once = match time.workers_at_once() {
+    let at_once = match time.at_once {
         at_once if at_once < count => format!(", {at_once} at a time,"),
         _ => String::new(),
     };

@@ -21,7 +21,9 @@ pub struct FileRegion {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
-    #[error("that code is not mapped from its file, and the kernel probes only code that is. If the program copies its code to huge pages, turn that off")]
+    #[error(
+        "that code is not mapped from its file, and the kernel probes only code that is. If the program copies its code to huge pages, turn that off"
+    )]
     UnmappedCode,
     #[error("that code is in a writable mapping, where the kernel installs no probe")]
     WritableCode,

@@ -36,10 +36,10 @@ pub struct Targets {
 
 impl Attach {
     pub fn execute(self) -> anyhow::Result<()> {
-        let (mut survey, recording) = (self.selection.survey()?, self.recording);
+        let (mut planning, recording) = (self.selection.planning()?, self.recording);
         let processes = self.targets.open()?;
         if recording.dry_run {
-            return dry_run::print(&mut survey, &processes);
+            return dry_run::print(&mut planning, &processes);
         }
         privilege::check()?;
         let first = &processes[0];
@@ -48,7 +48,7 @@ impl Attach {
         let settings = recording.settings(self.targets.mode());
         block_on(async {
             let mut supervisor = Supervisor::new(None)?;
-            let mut session = Session::new(survey, processes, destination, settings)?;
+            let mut session = Session::new(planning, processes, destination, settings)?;
             session.record(&mut supervisor, pending()).await
         })
     }

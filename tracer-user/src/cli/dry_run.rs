@@ -9,16 +9,16 @@ use tracer_plan::arch::Cost;
 use tracer_plan::plan::Obstacle;
 
 use crate::process::{Process, check_mappings};
-use crate::session::{ImagePlan, Survey};
+use crate::session::{ImagePlan, Planning};
 use crate::terminal;
 
 const HEADER: [&str; 5] = ["probe", "site", "offset", "instruction", "cost"];
 
-pub fn print(survey: &mut Survey, processes: &[Process]) -> anyhow::Result<()> {
+pub fn print(planning: &mut Planning, processes: &[Process]) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     for process in processes {
         let mut image = ImagePlan::default();
-        let plan = survey.plan(process, &mut image)?;
+        let plan = planning.plan(process, &mut image)?;
         for sites in (plan.sites).chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary)) {
             let (binary, pid) = (&sites[0].binary, process.pid);
             let path = binary.path().to_string_lossy();
@@ -34,7 +34,7 @@ pub fn print(survey: &mut Survey, processes: &[Process]) -> anyhow::Result<()> {
                 let obstacle =
                     obstacle.filter(|obstacle| *obstacle != Obstacle::UnprotectedSemaphore);
                 let refusal = obstacle.map(|obstacle| obstacle.explain(binary));
-                survey.settle(&mut image, site, refusal.as_deref());
+                planning.settle(&mut image, site, refusal.as_deref());
                 let site = site.describe(0);
                 let offset = format!("{:#x}", site.file_offset);
                 let row = [
@@ -54,8 +54,8 @@ pub fn print(survey: &mut Survey, processes: &[Process]) -> anyhow::Result<()> {
                 sites.len() - stepped
             )?;
         }
-        let warnings = image.diagnostics.warnings(&survey.planner.profiles);
+        let warnings = image.diagnostics.warnings(&planning.planner.profiles);
         warnings.into_iter().for_each(terminal::warn);
     }
-    survey.unmet().map_or(Ok(()), |unmet| Err(unmet.into()))
+    planning.unmet().map_or(Ok(()), |unmet| Err(unmet.into()))
 }

@@ -10,7 +10,7 @@ use tracer_plan::profile::{self, Detail, Probe, Profile};
 
 use super::quantities::{duration, latency_limit, max_size, percent, ring_size};
 use crate::process::ShadowStacks;
-use crate::session::{Demand, Destination, Mode, Settings, Survey};
+use crate::session::{Demand, Destination, Mode, Planning, Settings};
 use crate::sink::{FlightPlan, OutputPath};
 use crate::sys::bpf::Method;
 
@@ -110,7 +110,7 @@ pub struct Probing {
 }
 
 impl Selection {
-    pub fn survey(self) -> anyhow::Result<Survey> {
+    pub fn planning(self) -> anyhow::Result<Planning> {
         let mut profiles: Vec<Profile> = Vec::new();
         for name in &self.profile {
             let profile = Profile::load(name)?.at_detail(self.detail);
@@ -140,7 +140,7 @@ impl Selection {
         }
         let may_move = !self.no_move;
         let shadow_stacks = ShadowStacks::new(self.shadow_stack);
-        Ok(Survey::new(
+        Ok(Planning::new(
             Planner { profiles, may_move },
             demands,
             shadow_stacks,

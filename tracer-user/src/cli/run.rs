@@ -6,7 +6,7 @@ use std::future::pending;
 use super::dry_run;
 use super::options::{Recording, Selection};
 use crate::process::{Change, Gate, Process, Watch};
-use crate::session::{Mode, Session, Supervisor, Survey, Wake, block_on};
+use crate::session::{Mode, Planning, Session, Supervisor, Wake, block_on};
 use crate::sys::privilege;
 use crate::terminal;
 
@@ -33,7 +33,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> anyhow::Result<u8> {
-        let (survey, recording) = (self.selection.survey()?, self.recording);
+        let (planning, recording) = (self.selection.planning()?, self.recording);
         if !recording.dry_run {
             privilege::check()?;
         }
@@ -42,14 +42,14 @@ impl Run {
             let mut supervisor = Supervisor::new(Some(gate.pid))?;
             if recording.dry_run {
                 gate.open()?;
-                return print_plan(survey, supervisor).await;
+                return print_plan(planning, supervisor).await;
             }
             let destination = recording.destination(gate.pid, |name| std::env::var(name).ok())?;
             let settings = recording.settings(Mode::Run {
                 follows: !self.no_follow,
             });
             let mut session = Session::new(
-                survey,
+                planning,
                 vec![Process::open(gate.pid)?],
                 destination,
                 settings,
@@ -69,7 +69,7 @@ impl Run {
 }
 
 /// Plans for the command as its loader leaves it, and ends it before it runs.
-async fn print_plan(mut survey: Survey, mut supervisor: Supervisor) -> anyhow::Result<u8> {
+async fn print_plan(mut planning: Planning, mut supervisor: Supervisor) -> anyhow::Result<u8> {
     let mut printed = Ok(());
     loop {
         if let Some(status) = supervisor.status {
@@ -79,7 +79,7 @@ async fn print_plan(mut survey: Survey, mut supervisor: Supervisor) -> anyhow::R
             supervisor.service(tid, status, |change| match change {
                 Change::Loaded { pid, .. } => {
                     printed = Process::open(pid)
-                        .and_then(|process| dry_run::print(&mut survey, &[process]));
+                        .and_then(|process| dry_run::print(&mut planning, &[process]));
                     Ok(Watch::Kill)
                 }
                 _ => Ok(Watch::Enough),

@@ -101,7 +101,9 @@ impl BinaryCache {
             let opened =
                 opened.with_context(|| format!("cannot open {}", region.path.display()))?;
             let file_offset = region.place.file_offset;
-            let Some((address, binary)) = opened.and_then(|binary| Some((binary.code_address(file_offset)?, binary))) else {
+            let Some((address, binary)) =
+                opened.and_then(|binary| Some((binary.code_address(file_offset)?, binary)))
+            else {
                 continue;
             };
             match (mappings.iter_mut()).find(|known| Arc::ptr_eq(&known.binary, &binary)) {
@@ -133,7 +135,7 @@ impl BinaryCache {
     pub fn of_region(&mut self, process: &Process, region: Region) -> Option<Arc<Binary>> {
         // Its addresses may be another file's by now, so it is found by its name.
         let region = Region {
- place: FileRegion::default(),
+            place: FileRegion::default(),
             ..region
         };
         self.binary(&process.directory(), &region).ok()?
@@ -241,11 +243,20 @@ pub fn file_regions(directory: &Path) -> io::Result<Vec<Region>> {
     for region in maps.split(|byte| *byte == b'\n').filter_map(parse) {
         if let Some(before) = regions.last().filter(|before| !before.is_covered)
             && let Range { start, end } = before.place.addresses
-            && (region.place.is_executable && end == region.place.addresses.start && before.inode != region.inode)
+            && (region.place.is_executable
+                && end == region.place.addresses.start
+                && before.inode != region.inode)
         {
             let file_offset = before.place.file_offset.wrapping_add(end - start);
-            let place = FileRegion { file_offset, ..region.place.clone() };
-            regions.push(Region { place, is_covered: true, ..before.clone() });
+            let place = FileRegion {
+                file_offset,
+                ..region.place.clone()
+            };
+            regions.push(Region {
+                place,
+                is_covered: true,
+                ..before.clone()
+            });
         }
         regions.extend((region.inode != 0).then_some(region));
     }

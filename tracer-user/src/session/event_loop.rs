@@ -18,11 +18,11 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::attacher::Attacher;
+use super::planning::Planning;
 use super::recorder::{Destination, Recorder};
 use super::site_ids::SiteIds;
 use super::status::StatusLine;
 use super::supervisor::{Supervisor, Wake};
-use super::survey::Survey;
 use super::tracees::{Tracee, Tracees};
 use crate::drain::{Governor, Notice};
 use crate::engine::bpf::{self, Link};
@@ -81,7 +81,7 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 
 impl Session {
     pub fn new(
-        survey: Survey,
+        planning: Planning,
         processes: Vec<Process>,
         destination: Destination,
         settings: Settings,
@@ -91,7 +91,7 @@ impl Session {
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
         let (program, engine, test) = bpf::load(settings.ring_size, settings.method)?;
         let governor = Governor::new(test.costs, settings.max_overhead);
-        let recorder = Recorder::new(destination, engine, survey.planner.clone(), governor);
+        let recorder = Recorder::new(destination, engine, planning.planner.clone(), governor);
         let attacher = Attacher {
             program,
             method: test.method,
@@ -99,7 +99,7 @@ impl Session {
             may_switch_off: settings.max_overhead.is_some(),
         };
         let is_launched = matches!(settings.mode, Mode::Run { .. });
-        let mut tracees = Tracees::new(survey, attacher, recorder, is_launched);
+        let mut tracees = Tracees::new(planning, attacher, recorder, is_launched);
         (processes.into_iter()).for_each(|process| tracees.add(process));
         Ok(Self {
             tracees,
@@ -129,11 +129,11 @@ impl Session {
             .stop(reason.as_deref().unwrap_or("error"), supervisor)
             .await;
         let (reason, ()) = (reason?, stopped?);
-        if reason == "signal" && !self.tracees.survey.has_searched() {
+        if reason == "signal" && !self.tracees.planning.has_searched() {
             terminal::say("interrupted before the program began, so nothing was recorded");
             return Ok(());
         }
-        (self.tracees.survey.unmet()).map_or(Ok(()), |unmet| Err(unmet.into()))
+        (self.tracees.planning.unmet()).map_or(Ok(()), |unmet| Err(unmet.into()))
     }
 
     /// Returns why the recording should stop.
@@ -202,7 +202,7 @@ impl Session {
             self.tracees.probe(pid, false)?;
             self.guard(follower);
         }
-        match self.tracees.survey.unmet() {
+        match self.tracees.planning.unmet() {
             Some(unmet) if waits || unmet.may_come_later => {
                 terminal::warn(format_args!("{unmet}\n  waiting for it to be loaded"));
             }
@@ -258,7 +258,7 @@ impl Session {
         let Tracees {
             all,
             recorder,
-            survey,
+            planning,
             ..
         } = &mut self.tracees;
         if recorder.has_started() {
@@ -271,7 +271,7 @@ impl Session {
             BTreeSet::from_iter(images().flat_map(|image| image.plan.diagnostics.profiles()));
         let names = profiles
             .into_iter()
-            .map(|index| &survey.planner.profiles[index].name);
+            .map(|index| &planning.planner.profiles[index].name);
         let runtimes: String = names
             .filter(|name| !name.is_empty())
             .map(|name| format!("{name}, "))
@@ -326,14 +326,14 @@ impl Session {
         if self.tracees.is_postponed(pid) {
             return Ok(Watch::ForProtection);
         }
-        let (is_probed, survey) = (self.tracees.is_probed(pid), &self.tracees.survey);
-        let is_satisfied = survey.is_satisfied();
+        let (is_probed, planning) = (self.tracees.is_probed(pid), &self.tracees.planning);
+        let is_satisfied = planning.is_satisfied();
         // What was asked for is not in the command, which can neither load nor start anything else.
         // Its exit ends the recording, which then says what is missing.
-        if is_command && is_fresh && !is_satisfied && !survey.may_run_more() {
+        if is_command && is_fresh && !is_satisfied && !planning.may_run_more() {
             return Ok(Watch::Kill);
         }
-        let is_enough = is_probed && is_satisfied && !survey.counts_in_libraries();
+        let is_enough = is_probed && is_satisfied && !planning.counts_in_libraries();
         if is_probed {
             self.start()?;
         }
@@ -360,7 +360,7 @@ impl Session {
             }
         }
         if doubt_at.take_if(|due| *due <= Instant::now()).is_some()
-            && let Some(unmet) = self.tracees.survey.unmet()
+            && let Some(unmet) = self.tracees.planning.unmet()
         {
             terminal::warn(format_args!(
                 "so far, {unmet}\n  still watching what the command loads and starts"

@@ -7,7 +7,7 @@ use trace_format::definition::Probes;
 use tracer_plan::plan::{Need, Obstacle, Plan, Site};
 
 use super::attacher::Attachment;
-use super::survey::ImagePlan;
+use super::planning::ImagePlan;
 use crate::drain::LiveProbes;
 use crate::engine::bpf::Link;
 use crate::process::{Breakpoint, Mapping, Process, Region, check_mappings, may_copy_itself};

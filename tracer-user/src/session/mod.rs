@@ -7,14 +7,14 @@
 mod attacher;
 mod event_loop;
 mod image;
+mod planning;
 mod recorder;
 mod site_ids;
 mod status;
 mod supervisor;
-mod survey;
 mod tracees;
 
 pub use self::event_loop::{Mode, Session, Settings, block_on};
+pub use self::planning::{Demand, ImagePlan, Planning};
 pub use self::recorder::Destination;
 pub use self::supervisor::{Supervisor, Wake};
-pub use self::survey::{Demand, ImagePlan, Survey};

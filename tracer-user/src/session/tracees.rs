@@ -16,8 +16,8 @@ use tracer_plan::plan::{Switch, Switches};
 
 use super::attacher::Attacher;
 use super::image::ProbedImage;
+use super::planning::Planning;
 use super::recorder::Recorder;
-use super::survey::Survey;
 use crate::drain::{LiveProbes, Message};
 use crate::engine::bpf::Removal;
 use crate::process::{AddressSpace, Breakpoint, Process};
@@ -29,7 +29,7 @@ const LAST_LOOK: Duration = Duration::from_millis(200);
 
 pub struct Tracees {
     pub all: BTreeMap<u32, Tracee>,
-    pub survey: Survey,
+    pub planning: Planning,
     pub attacher: Attacher,
     pub recorder: Recorder,
     pub removal: Removal,
@@ -52,10 +52,15 @@ pub struct Tracee {
 }
 
 impl Tracees {
-    pub fn new(survey: Survey, attacher: Attacher, recorder: Recorder, is_launched: bool) -> Self {
+    pub fn new(
+        planning: Planning,
+        attacher: Attacher,
+        recorder: Recorder,
+        is_launched: bool,
+    ) -> Self {
         Self {
             all: BTreeMap::new(),
-            survey,
+            planning,
             attacher,
             recorder,
             removal: Removal::default(),
@@ -120,14 +125,17 @@ impl Tracees {
         let read_ns = std::mem::replace(&mut image.read_ns, sys::now_ns());
         let stale_ns = image.stale_ns.take();
         let mut plan = std::mem::take(&mut image.postponed);
-        let fresh = self.survey.plan(process, &mut image.plan)?;
+        let fresh = self.planning.plan(process, &mut image.plan)?;
         plan.sites.extend(fresh.sites);
         plan.tables.extend(fresh.tables);
         if is_fresh && image.awaits_loader(&plan) {
             image.postponed = plan;
             return Ok(());
         }
-        if plan.sites.is_empty() && image.sites.is_empty() && !image.plan.diagnostics.has_blind_spots() {
+        if plan.sites.is_empty()
+            && image.sites.is_empty()
+            && !image.plan.diagnostics.has_blind_spots()
+        {
             return Ok(());
         }
         let space = AddressSpace::of_live(process, &image.plan.mappings);
@@ -142,12 +150,17 @@ impl Tracees {
         let has_missed =
             !copied.is_empty() || sites.iter().any(|site| image.mapping(site).is_none());
         sites.extend(copied);
-        let Some(attachment) = self.attacher.attach(process, &image.plan.mappings, tid, &sites, &self.recorder)?
+        let Some(attachment) =
+            self.attacher
+                .attach(process, &image.plan.mappings, tid, &sites, &self.recorder)?
         else {
             return Ok(());
         };
         *is_recorded = true;
-        for (site, breakpoint) in sites.iter().filter_map(|site| Some((site, image.breakpoint(site)?))) {
+        for (site, breakpoint) in sites
+            .iter()
+            .filter_map(|site| Some((site, image.breakpoint(site)?)))
+        {
             if image.is_copied(site) {
                 breakpoint.remove(tid);
             }
@@ -160,10 +173,10 @@ impl Tracees {
             .iter()
             .zip(live.probes.iter().flat_map(|probes| &probes.sites))
         {
-            (self.survey).settle(&mut image.plan, site, described.refused.as_deref());
+            (self.planning).settle(&mut image.plan, site, described.refused.as_deref());
             warnings.extend(described.refused.clone());
         }
-        let (diagnostics, profiles) = (&image.plan.diagnostics, &self.survey.planner.profiles);
+        let (diagnostics, profiles) = (&image.plan.diagnostics, &self.planning.planner.profiles);
         for warning in warnings.into_iter().chain(diagnostics.warnings(profiles)) {
             if self.warnings.insert(warning.clone()) {
                 terminal::warn(warning);
@@ -209,7 +222,7 @@ impl Tracees {
         // wrong copy of a semaphore, and a probe on a call could meet a shadow stack.
         let has_semaphore = old.sites.iter().any(|site| site.semaphore.is_some());
         if has_semaphore && is_held
-            || !old.sites.is_empty() && self.survey.fears_calls(&tracee.process)
+            || !old.sites.is_empty() && self.planning.fears_calls(&tracee.process)
         {
             Removal::default().add(old.take_links());
         }

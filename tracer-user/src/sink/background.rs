@@ -60,7 +60,7 @@ impl<T: Send + 'static> Background<T> {
 
 /// A file behind a [`Background`].
 pub struct QueuedFile {
-    consumer: Background<Vec<u8>>,
+    thread: Background<Vec<u8>>,
     /// Only the first write waits on it.
     is_created: Option<Receiver<()>>,
 }
@@ -68,7 +68,7 @@ pub struct QueuedFile {
 impl QueuedFile {
     pub fn new(mut file: NewFile) -> io::Result<Self> {
         let (written, is_created) = mpsc::channel();
-        let consumer = Background::new(QUEUED_CHUNKS, move |chunks: Receiver<Vec<u8>>| {
+        let thread = Background::new(QUEUED_CHUNKS, move |chunks: Receiver<Vec<u8>>| {
             for chunk in chunks {
                 file.write_all(&chunk)?;
                 let _ = written.send(());
@@ -76,31 +76,31 @@ impl QueuedFile {
             file.close()
         })?;
         Ok(Self {
-            consumer,
+            thread,
             is_created: Some(is_created),
         })
     }
 
     pub fn close(mut self) -> io::Result<()> {
-        self.consumer.close()
+        self.thread.close()
     }
 }
 
 impl Write for QueuedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.consumer.write(bytes.to_vec())?;
+        self.thread.write(bytes.to_vec())?;
         let creation = self
             .is_created
             .take()
             .map(|sign| sign.recv_timeout(CREATION));
         if creation == Some(Err(RecvTimeoutError::Disconnected)) {
-            self.consumer.close()?;
+            self.thread.close()?;
         }
         Ok(bytes.len())
     }
 
     /// The thread writes without being asked, so this only reports its failure.
     fn flush(&mut self) -> io::Result<()> {
-        self.consumer.check()
+        self.thread.check()
     }
 }

@@ -137,7 +137,7 @@ impl Timesheet {
 
     /// Its latest time in nothing, or all of that time, was after all in an unseen span. That matters
     /// only if regions turn out to be its runtime's work, so the accounts are left as they are.
-    pub fn suspect_region(&mut self, now: Reading, is_all: bool) {
+    pub fn suspect_region(&mut self, now: Clocks, is_all: bool) {
         if is_all {
             self.unseen_region_ns = self.accounts.all_ns(&[Use::Nothing]);
         }

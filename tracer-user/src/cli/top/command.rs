@@ -40,7 +40,7 @@ pub struct Top {
 
 impl Top {
     pub fn execute(self) -> anyhow::Result<()> {
-        let survey = self.selection.survey()?;
+        let planning = self.selection.planning()?;
         let processes = self.targets.open()?;
         ensure!(
             io::stdout().is_terminal(),
@@ -58,7 +58,8 @@ impl Top {
                 .name("analysis".into())
                 .spawn(analyze)?;
             let settings = self.probing.settings(self.targets.mode());
-            let mut session = Session::new(survey, processes, Destination::Screen(feed), settings)?;
+            let mut session =
+                Session::new(planning, processes, Destination::Screen(feed), settings)?;
             session.record(&mut supervisor, show(snapshots)).await?;
             Ok(analysis)
         })?;

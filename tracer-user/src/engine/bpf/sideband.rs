@@ -57,7 +57,12 @@ fn decode(record: &perf_event::Record<'_>) -> Option<(u64, u32, Lifecycle)> {
         Record::Comm(name) if record.misc() & IS_EXEC != 0 => (name.pid, Lifecycle::Exec),
         Record::Mmap2(map) => {
             let region = Region {
-                place: FileRegion { addresses: map.addr..map.addr.saturating_add(map.len), file_offset: map.pgoff, is_executable: true, ..FileRegion::default() },
+                place: FileRegion {
+                    addresses: map.addr..map.addr.saturating_add(map.len),
+                    file_offset: map.pgoff,
+                    is_executable: true,
+                    ..FileRegion::default()
+                },
                 inode: map.ino().unwrap_or(0),
                 path: OsStr::from_bytes(&map.filename).into(),
                 is_covered: false,

@@ -37,7 +37,7 @@ pub struct Unmet {
     pub may_come_later: bool,
 }
 
-pub struct Survey {
+pub struct Planning {
     pub planner: Arc<Planner>,
     demands: Vec<Demand>,
     shadow_stacks: ShadowStacks,
@@ -59,7 +59,7 @@ pub struct ImagePlan {
     planned: Vec<Arc<Binary>>,
 }
 
-impl Survey {
+impl Planning {
     pub fn new(planner: Planner, demands: Vec<Demand>, shadow_stacks: ShadowStacks) -> Self {
         Self {
             planner: Arc::new(planner),
