@@ -3,7 +3,7 @@
 use crate::harness::{Report, TRACER};
 
 const BUILD: &str = "cc -O2 $WORKLOADS/moves.c -o moves";
-const STEP: [&str; 2] = ["--call", "step(i64)"];
+const STEP: [&str; 2] = ["--call", "moved_step(i64)"];
 const REASON: &str = "copies its code to huge pages";
 
 #[track_caller]

@@ -50,7 +50,7 @@ fn the_report_has_the_cpus_that_the_program_was_allowed() {
 fn a_size_limit_that_the_probes_alone_exceed_is_refused_before_recording() {
     let scene = scene!();
     scene.shell(
-        "for n in $(seq 3000); do echo \"int many_$n(int x) { return x + $n; }\"; done >many.c
+        "for n in $(seq 9000); do echo \"int many_$n(int x) { return x + $n; }\"; done >many.c
                  echo 'int main() { return 0; }' >>many.c; cc many.c -o many",
     );
     let run = scene.run(&[

@@ -62,8 +62,9 @@ fn probes_that_outlive_an_exec_record_into_the_next_image() {
             "task_end 1"
         ]
     );
+    // The new image has the probes that it inherited, and then its own.
     let images = defined!(trace, Probes).into_iter().map(|(image, _)| image);
-    assert_eq!(Vec::from_iter(images), [0, 1]);
+    assert_eq!(Vec::from_iter(images), [0, 1, 1]);
     // The cost is the process's.
     let [(_, total)] = defined!(trace, Overhead)[..] else {
         panic!()
@@ -129,13 +130,4 @@ fn other_processes_of_the_host_leave_nothing_in_the_trace() {
         story.happen(stranger, Lifecycle::Exec);
     }
     assert_eq!(story.stop_and_read().texts(), ["image_end 0"]);
-}
-
-#[test]
-fn probes_that_outlive_an_exec_are_described_in_the_new_image_too() {
-    let mut story = Story::new();
-    story.happen(PID, Lifecycle::Exec);
-    story.hit(101, "start", &[0xa000]);
-    let trace = story.stop_and_read();
-    assert!(matches!(defined!(trace, Probes)[..], [(0, _), (1, _)]));
 }

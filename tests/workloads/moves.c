@@ -11,10 +11,10 @@
 extern char etext, _init;
 static volatile long sum;
 
-__attribute__((noinline, aligned(PAGE))) void step(long i) { sum += i; }
+__attribute__((noinline, aligned(PAGE))) void moved_step(long i) { sum += i; }
 
 static void move(int all) {
-  char *start = (char *)((uintptr_t)(all ? &_init : (char *)step) & -PAGE);
+  char *start = (char *)((uintptr_t)(all ? &_init : (char *)moved_step) & -PAGE);
   size_t size = all ? (&etext - start + PAGE - 1) & -PAGE : PAGE;
   char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(copy, start, size);
@@ -29,6 +29,6 @@ int main(int argc, char **argv) {
   fflush(stdout);
   while (getchar() != EOF) {}
   if (!early) move(all);
-  for (int i = 0; i < 100; i++) step(i);
+  for (int i = 0; i < 100; i++) moved_step(i);
   printf("{\"sum\":%ld}\n", sum);
 }

@@ -44,7 +44,7 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
         "region_return" => region_returns(binary),
         "gcc_fork" => gcc_forks(binary),
         "gcc_region_call" => first_region_calls(binary),
-        "gcc_region_return" => Ok(after(first_region_calls(binary)?, binary)),
+        "gcc_region_return" => gcc_region_returns(binary),
         "steal" => traced(binary, STEAL_MESSAGE, "a thread steals"),
         _ => unknown(name),
     }
@@ -195,6 +195,24 @@ fn region_returns(binary: &Binary) -> Result<Vec<Placement>> {
 fn returns(body: &Body<'_>) -> Vec<u64> {
     let returns = arch::exits(body).filter(|(_, kind)| matches!(kind, ExitKind::Return));
     returns.map(|(exit, _)| exit.ip()).collect()
+}
+
+/// Finds where the first thread of a team has left a region of GCC's, with the stack pointer that it
+/// called it with. The very next instruction is often a call, which a shadow stack puts out of
+/// reach, so the function that every starter calls next is the better place.
+fn gcc_region_returns(binary: &Binary) -> Result<Vec<Placement>> {
+    const END: &str = "GOMP_parallel_end";
+    let (regions, ends) = (first_region_calls(binary)?, binary.calls_of(END));
+    let is_ended_by_call = |region: &Placement| {
+        let starter = binary.function_range(region.address).unwrap_or_default();
+        (ends.iter()).any(|end| arch::is_direct_call(end) && starter.contains(&end.ip()))
+    };
+    if regions.iter().all(is_ended_by_call) {
+        let before_call = arch::stack_pointer() + 8.into();
+        return Ok(vec![Placement::at(entry(binary, END)?, [before_call])]);
+    }
+    let with_stack = |site: Placement| Placement::at(site.address, [arch::stack_pointer()]);
+    Ok(after(regions, binary).into_iter().map(with_stack).collect())
 }
 
 /// Finds where GCC's code starts a team, with the number of the thread that does.

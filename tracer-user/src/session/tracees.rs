@@ -27,6 +27,8 @@ use crate::{sys, terminal};
 /// How long an exiting process may be held while its tables are read.
 const LAST_LOOK: Duration = Duration::from_millis(200);
 
+const MISSED: &str = "some code ran without its probes, so events are missing that nobody counted. The report says from when";
+
 pub struct Tracees {
     pub all: BTreeMap<u32, Tracee>,
     pub planning: Planning,
@@ -175,6 +177,9 @@ impl Tracees {
         {
             (self.planning).settle(&mut image.plan, site, described.refused.as_deref());
             warnings.extend(described.refused.clone());
+        }
+        if has_missed {
+            warnings.push(MISSED.to_owned());
         }
         let (diagnostics, profiles) = (&image.plan.diagnostics, &self.planning.planner.profiles);
         for warning in warnings.into_iter().chain(diagnostics.warnings(profiles)) {
