@@ -24,6 +24,8 @@ pub enum Definition {
     Image(Image),
     PeakOverhead(PeakOverhead),
     Affinity(Affinity),
+    KernelView(KernelView),
+    Code(Code),
     /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
     #[serde(other)]
     #[doc(hidden)]
@@ -79,6 +81,33 @@ pub struct Image {
 pub struct Affinity {
     pub pid: u32,
     pub cpus: Vec<u32>,
+}
+
+/// What the kernel was asked for, and gave. A trace without this has neither.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KernelView {
+    /// Why switches and wake-ups were not recorded, or `None` if they were.
+    pub no_scheduling: Option<String>,
+    /// Why samples were not, or `None` if they were.
+    pub no_samples: Option<String>,
+}
+
+/// Where the code of the tasks or spans with one name is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Code {
+    pub pid: u32,
+    pub name: String,
+    #[serde(flatten)]
+    pub location: Location,
+}
+
+/// A place in a program's source. Without debug data it is only a function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// As its author named it: for the body of a region or a task, the function around that.
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
 }
 
 /// The end of a traced process. Only a parent learns the status or the signal.
@@ -242,6 +271,8 @@ enum Identity {
     Image(u32, u32),
     PeakOverhead(u32, u64),
     Affinity(u32),
+    KernelView,
+    Code(u32, String),
     Unknown,
 }
 
@@ -267,6 +298,8 @@ impl Definition {
             Self::Image(image) => Identity::Image(image.pid, image.number),
             Self::PeakOverhead(peak) => Identity::PeakOverhead(peak.pid, peak.time_ns),
             Self::Affinity(affinity) => Identity::Affinity(affinity.pid),
+            Self::KernelView(_) => Identity::KernelView,
+            Self::Code(code) => Identity::Code(code.pid, code.name.clone()),
             Self::Unknown => Identity::Unknown,
         })
     }
@@ -282,10 +315,15 @@ impl Definition {
             | Self::Node(Node { pid, .. })
             | Self::Overhead(Overhead { pid, .. })
             | Self::Affinity(Affinity { pid, .. })
+            | Self::Code(Code { pid, .. })
             | Self::Image(Image { pid, .. })
             | Self::PeakOverhead(PeakOverhead { pid, .. })
             | Self::SwitchedOff(SwitchedOff { pid, .. }) => Some(*pid),
-            Self::Run(_) | Self::Clock(_) | Self::Window(_) | Self::Unknown => None,
+            Self::Run(_)
+            | Self::Clock(_)
+            | Self::Window(_)
+            | Self::KernelView(_)
+            | Self::Unknown => None,
         }
     }
 
@@ -293,7 +331,7 @@ impl Definition {
     pub(crate) fn outlives_exec(&self) -> bool {
         !matches!(
             self,
-            Self::Probes(_) | Self::Coverage(_) | Self::Worker(_) | Self::Node(_)
+            Self::Probes(_) | Self::Coverage(_) | Self::Worker(_) | Self::Node(_) | Self::Code(_)
         )
     }
 }

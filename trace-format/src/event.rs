@@ -149,6 +149,20 @@ vocabulary! {
     26 "thread_begin" ThreadBegin {}
     /// The thread exited. Its id may then be given to another.
     27 "thread_end" ThreadEnd {}
+
+    /// The thread got a CPU.
+    28 "thread_run" ThreadRun { cpu: Option<u32> }
+    /// The thread lost its CPU, and is still runnable.
+    29 "thread_preempt" ThreadPreempt {}
+    /// The thread fell asleep. `cause` is the kernel's account of it, and `state` that of its
+    /// [`stack`](crate::Stack).
+    30 "thread_sleep" ThreadSleep { cause: Option<&'a str>, state: Option<&'a str>, stack: Option<&'a str> }
+    /// The thread became runnable. `waker` is absent unless a traced thread woke it.
+    31 "thread_wake" ThreadWake { waker: Option<u32> }
+    /// The thread was found on a CPU, which stands for `period_ns` of its CPU time.
+    32 "sample" Sample { period_ns: u64, state: Option<&'a str>, stack: Option<&'a str> }
+    /// Some of the five kinds above were dropped between now and `until_ns`, and no others.
+    33 "kernel_loss" KernelLoss { until_ns: u64, count: Option<u64> }
 }
 
 impl Kind<'_> {
@@ -158,6 +172,19 @@ impl Kind<'_> {
         matches!(
             self,
             Self::ImageEnd { .. } | Self::ThreadBegin { .. } | Self::ThreadEnd { .. }
+        )
+    }
+
+    /// Whether it is the kernel's view of a thread, or a loss of that. These are counted apart.
+    pub fn is_kernel(&self) -> bool {
+        matches!(
+            self,
+            Self::ThreadRun { .. }
+                | Self::ThreadPreempt { .. }
+                | Self::ThreadSleep { .. }
+                | Self::ThreadWake { .. }
+                | Self::Sample { .. }
+                | Self::KernelLoss { .. }
         )
     }
 }

@@ -33,6 +33,7 @@ mod event;
 mod loss;
 mod packer;
 mod reader;
+pub mod stack;
 mod text;
 mod writer;
 
@@ -46,6 +47,7 @@ pub use loss::LossScope;
 #[doc(hidden)]
 pub use packer::{Packed, Packer};
 pub use reader::{Damage, DamageKind, Item, OpenError, Reader};
+pub use stack::Stack;
 #[doc(hidden)]
 pub use text::printable;
 #[doc(hidden)]

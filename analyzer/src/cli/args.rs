@@ -58,6 +58,9 @@ pub enum Command {
         /// Also show where threads begin and end, and where programs exit or exec
         #[arg(long)]
         lifetimes: bool,
+        /// Also show the switches, wake-ups and samples of threads
+        #[arg(long)]
+        kernel: bool,
     },
     /// The traces in the format of another tool
     Export(ExportArgs),

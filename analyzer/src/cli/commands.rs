@@ -55,7 +55,8 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
         Command::Dump {
             document,
             lifetimes,
-        } => return dump::dump(document, *lifetimes, out),
+            kernel,
+        } => return dump::dump(document, *lifetimes, *kernel, out),
         Command::Export(args) => return convert::export(args),
         Command::Stats(args) => return convert::stats(args, out),
         Command::Manual(manual) => return manual.write(Cli::command(), out),

@@ -20,9 +20,18 @@ use crate::render::dump::{Dump, Style};
 /// How many lines a file's reader may be ahead.
 const READ_AHEAD: usize = 1024;
 
-pub fn dump(args: &DocumentArgs, lifetimes: bool, out: &mut impl Write) -> Result<()> {
+pub fn dump(
+    args: &DocumentArgs,
+    lifetimes: bool,
+    kernel: bool,
+    out: &mut impl Write,
+) -> Result<()> {
     let (files, filter) = (&once_each(&args.input.files), args.input.read.filter()?);
-    let as_json = args.format == DocumentFormat::Json;
+    let style = Style {
+        as_json: args.format == DocumentFormat::Json,
+        lifetimes,
+        kernel,
+    };
     // On one terminal, a bar would be drawn among the lines.
     let progress = if io::stdout().is_terminal() {
         ProgressBar::hidden()
@@ -30,10 +39,7 @@ pub fn dump(args: &DocumentArgs, lifetimes: bool, out: &mut impl Write) -> Resul
         progress(files)
     };
     let reading = args.input.read.hints.reading(progress);
-    let quality = quality_of(
-        print(files, &filter, Style { as_json, lifetimes }, &reading, out)?,
-        &filter,
-    )?;
+    let quality = quality_of(print(files, &filter, style, &reading, out)?, &filter)?;
     drop(reading);
     out.flush().context(CANNOT_WRITE)?;
     tell_notes(&quality);

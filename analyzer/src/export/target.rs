@@ -106,7 +106,7 @@ pub fn export(
         recordings.push(recording);
     }
     if let Some(last) = recordings.last_mut() {
-        last.excess.add(out.stage.names.excess());
+        out.stage.names.add_excess_to(&mut last.excess);
     }
     let Output {
         writer,

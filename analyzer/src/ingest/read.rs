@@ -43,7 +43,7 @@ pub fn summarize(path: &Path, reading: &Reading) -> Result<(Summary, Recording)>
         }
         let mut pipeline = Pipeline::new(Selection::default());
         read_input(path, input, reading, |event, damaged_ns| {
-            if !event.kind.is_lifetime() {
+            if !event.kind.is_lifetime() && !event.kind.is_kernel() {
                 summary.time(event.time_ns);
             }
             pipeline.event(event, damaged_ns, &mut summary);

@@ -15,6 +15,8 @@ pub struct Style {
     pub as_json: bool,
     /// Whether the beginnings and ends of threads and images are shown.
     pub lifetimes: bool,
+    /// Whether switches, wake-ups and samples are.
+    pub kernel: bool,
 }
 
 /// Prints the events of one file.
@@ -82,7 +84,9 @@ impl Dump {
         // With no filter, even what is over a limit of the pairer is printed.
         let is_left_out =
             !verdict.is_selected && self.pipeline.interner.selection.filter.is_active();
-        if is_left_out || event.kind.is_lifetime() && !self.style.lifetimes {
+        let is_hidden = event.kind.is_lifetime() && !self.style.lifetimes
+            || event.kind.is_kernel() && !self.style.kernel;
+        if is_left_out || is_hidden {
             return Ok(());
         }
         let name = match event.kind {
@@ -182,6 +186,11 @@ fn with_fields<R>(kind: Kind<'_>, then: impl FnOnce(&[Field<'_>]) -> R) -> R {
         SpanAbandoned { span }
         Counter { value }
         ImageEnd { image }
+        ThreadRun { cpu }
+        ThreadSleep { cause, state, stack }
+        ThreadWake { waker }
+        Sample { period_ns, state, stack }
+        KernelLoss { until_ns, count }
     }
 }
 

@@ -13,6 +13,8 @@ use crate::pairing::{Filter, Reason};
 pub struct Quality {
     pub complete: bool,
     pub events: Events,
+    /// `None` unless some file has scheduling events or samples.
+    pub kernel_events: Option<Events>,
     pub not_observable: BTreeSet<BlindSpot>,
     pub set_aside: BTreeMap<Reason, u64>,
     pub over_limit: Excess,

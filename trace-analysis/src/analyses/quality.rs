@@ -27,6 +27,7 @@ impl Default for Quality {
         Self {
             complete: true,
             events: Events::default(),
+            kernel_events: None,
             not_observable: BTreeSet::new(),
             set_aside: [NoReady, NoStart, NoEnd, InGap, Unwound, OutOfOrder]
                 .map(|reason| (reason, 0))
@@ -48,6 +49,12 @@ impl Quality {
         self.events.recorded += recording.recorded;
         for site in &trace.lost_by_site {
             self.events.lost += site.lost;
+        }
+        let view = recording.kernel_view();
+        if view.no_scheduling.is_none() || view.no_samples.is_none() {
+            let events = self.kernel_events.get_or_insert_default();
+            events.recorded += recording.kernel_recorded;
+            events.lost += recording.kernel_lost;
         }
         self.traces.push(trace);
         self.clocks.push(recording.clock());

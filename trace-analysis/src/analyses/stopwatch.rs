@@ -107,7 +107,7 @@ impl Stopwatch {
         let oldest = overdue.min_by_key(|slow| slow.start_ns);
 
         let mut excess = Excess::default();
-        excess.add(names.excess());
+        names.add_excess_to(&mut excess);
         interner.selection.directory.add_excess_to(&mut excess);
         pairer.add_excess_to(&mut excess);
         if pairer.count() > MOST_FOLLOWED || !excess.0.is_empty() {

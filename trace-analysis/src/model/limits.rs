@@ -17,6 +17,7 @@ const fn limit(name: &'static str, most: usize) -> Limit {
 }
 
 pub const NAMES: Limit = limit("names", 1 << 16);
+pub const STACKS: Limit = limit("stacks", 1 << 19);
 pub const SOURCES: Limit = limit("sources", 1 << 14);
 pub const DEFINITIONS: Limit = limit("definitions", 1 << 20);
 pub const WAITING_TASKS: Limit = limit("waiting_tasks", 1 << 23);
@@ -28,7 +29,7 @@ pub const ID_BLOCKS: Limit = limit("id_blocks", 1 << 24);
 pub const GRAPH: Limit = limit("graph", 1 << 28);
 pub const TIMELINE_LANES: Limit = limit("timeline_lanes", 1 << 15);
 
-/// The text of all names together.
+/// The text of all names together, and that of all stacks.
 pub const NAME_BYTES: usize = 64 << 20;
 
 /// The name of a host, runtime, worker or node is copied into every row that mentions it.

@@ -6,6 +6,7 @@
 //!
 //! A trace is untrusted and may be endless, so every table has one of the [`limits`].
 
+mod activity;
 mod bits;
 mod directory;
 mod lifetimes;
@@ -20,11 +21,12 @@ mod sources;
 mod time_base;
 mod usage;
 
+pub use activity::{Activity, Cause};
 pub use bits::Bits;
 pub use directory::{Directory, Member, Place, RawId};
 pub use lifetimes::{Life, Lives};
 pub use losses::{Gap, Losses, Sum};
-pub use names::{Name, Names};
+pub use names::{Name, Names, StackId};
 pub use recent::Recent;
 pub use recording::Recording;
 pub use scope::{Gaps, Scope, Thread};

@@ -1,11 +1,12 @@
-//! Numbers the names of tasks, spans, instants and counters, so that no event allocates.
+//! Numbers the names of tasks, spans, instants and counters, and the stacks, so that no event allocates.
 
 use std::ops::Index;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use trace_format::Stack;
 
-use super::limits::{self, Limit};
+use super::limits::{self, Excess, Limit};
 
 /// More than the bytes in which most chunks list their names.
 const GUESSES: usize = 1024;
@@ -25,25 +26,29 @@ impl Name {
     }
 }
 
+/// The number of a [`Stack`]. Stacks are many, so they cannot crowd out the names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(u32);
+
+impl StackId {
+    /// Stands for a stack that could not be read.
+    pub const UNKNOWN: Self = Self(0);
+}
+
 #[derive(Clone, Debug)]
 pub struct Names {
-    numbers: HashMap<Arc<str>, Name>,
-    texts: Vec<Arc<str>>,
+    names: Texts,
+    stacks: Texts,
     /// The name that was last found at an address. A chunk's events borrow each name from one place.
     guesses: Box<[Name; GUESSES]>,
-    bytes: usize,
-    refused: u64,
 }
 
 impl Default for Names {
     fn default() -> Self {
-        let texts: Vec<Arc<str>> = vec!["(unnamed)".into(), "(other names)".into()];
         Self {
-            numbers: texts.iter().cloned().zip((0..).map(Name)).collect(),
+            names: Texts::new(limits::NAMES, ["(unnamed)", "(other names)"]),
+            stacks: Texts::new(limits::STACKS, ["(unknown)", "(other stacks)"]),
             guesses: Box::new([Name::UNNAMED; GUESSES]),
-            texts,
-            bytes: 0,
-            refused: 0,
         }
     }
 }
@@ -53,34 +58,67 @@ impl Names {
     pub fn intern(&mut self, text: &str) -> Name {
         let guess = text.as_ptr().addr() % GUESSES;
         if self[self.guesses[guess]] != *text {
-            self.guesses[guess] = self.find(text);
+            self.guesses[guess] = Name(self.names.number(text));
         }
         self.guesses[guess]
     }
 
+    pub fn intern_stack(&mut self, text: Option<&str>) -> StackId {
+        text.map_or(StackId::UNKNOWN, |text| StackId(self.stacks.number(text)))
+    }
+
+    pub fn stack(&self, id: StackId) -> Stack<'_> {
+        Stack(&self.stacks.texts[id.0 as usize])
+    }
+
+    pub fn add_excess_to(&self, excess: &mut Excess) {
+        for texts in [&self.names, &self.stacks] {
+            excess.add((texts.limit, texts.refused));
+        }
+    }
+}
+
+/// Number 0 stands for no text, and number 1 for every text beyond the limit.
+#[derive(Clone, Debug)]
+struct Texts {
+    numbers: HashMap<Arc<str>, u32>,
+    texts: Vec<Arc<str>>,
+    limit: Limit,
+    bytes: usize,
+    refused: u64,
+}
+
+impl Texts {
+    fn new(limit: Limit, first: [&str; 2]) -> Self {
+        let texts = Vec::from(first.map(Arc::from));
+        Self {
+            numbers: texts.iter().cloned().zip(0..).collect(),
+            texts,
+            limit,
+            bytes: 0,
+            refused: 0,
+        }
+    }
+
     #[inline(never)]
-    fn find(&mut self, text: &str) -> Name {
+    fn number(&mut self, text: &str) -> u32 {
         match self.numbers.get(text) {
-            Some(&name) => name,
+            Some(&number) => number,
             None => self.add(text),
         }
     }
 
     #[cold]
-    fn add(&mut self, text: &str) -> Name {
-        if self.texts.len() == limits::NAMES.most || self.bytes + text.len() > limits::NAME_BYTES {
+    fn add(&mut self, text: &str) -> u32 {
+        if self.texts.len() == self.limit.most || self.bytes + text.len() > limits::NAME_BYTES {
             self.refused += 1;
-            return Name::OTHER;
+            return Name::OTHER.0;
         }
         self.bytes += text.len();
-        let (name, text) = (Name(self.texts.len() as u32), Arc::from(text));
+        let (number, text) = (self.texts.len() as u32, Arc::from(text));
         self.texts.push(Arc::clone(&text));
-        self.numbers.insert(text, name);
-        name
-    }
-
-    pub fn excess(&self) -> (Limit, u64) {
-        (limits::NAMES, self.refused)
+        self.numbers.insert(text, number);
+        number
     }
 }
 
@@ -89,7 +127,7 @@ impl Index<Name> for Names {
 
     #[inline]
     fn index(&self, name: Name) -> &str {
-        &self.texts[name.0 as usize]
+        &self.names.texts[name.0 as usize]
     }
 }
 

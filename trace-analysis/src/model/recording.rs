@@ -3,21 +3,25 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use trace_format::definition::{Coverage, End, Exit, Image, Process, Run, Window};
+use trace_format::definition::{Coverage, End, Exit, Image, KernelView, Process, Run, Window};
 use trace_format::{Definition, Definitions, Event, Kind};
 
 use super::limits::{self, Excess};
-use super::losses::Losses;
+use super::losses::{Losses, Sum};
 use super::sources::Owner;
 use super::time_base::{Barriers, FileClock, TimeUnit};
+
+const NO_KERNEL_VIEW: &str = "what wrote this file does not record them";
 
 #[derive(Clone, Debug)]
 pub struct Recording {
     pub path: String,
     pub run: Option<Run>,
     pub end: Option<End>,
-    /// The number of events, other than losses and those that bound a lifetime.
+    /// The number of events, other than losses, the kernel's and those that bound a lifetime.
     pub recorded: u64,
+    pub kernel_recorded: u64,
+    pub kernel_lost: Sum,
     pub losses: Losses,
     /// The first [`limits::LISTED`] stretches.
     pub damage: Vec<String>,
@@ -43,6 +47,8 @@ impl Recording {
             run: None,
             end: None,
             recorded: 0,
+            kernel_recorded: 0,
+            kernel_lost: Sum::default(),
             losses: Losses::default(),
             damage: Vec::new(),
             damage_count: 0,
@@ -81,6 +87,8 @@ impl Recording {
         self.latest_ns = self.latest_ns.max(Some(event.time_ns));
         match event.kind {
             Kind::Loss { .. } => self.losses.add(event),
+            Kind::KernelLoss { count, .. } => self.kernel_lost += count.into(),
+            kind if kind.is_kernel() => self.kernel_recorded += 1,
             kind => self.recorded += u64::from(!kind.is_lifetime()),
         }
     }
@@ -157,6 +165,17 @@ impl Recording {
         match self.definitions.get(&wanted, owner.image) {
             Some(Definition::Coverage(coverage)) => Some(coverage),
             _ => None,
+        }
+    }
+
+    /// What it has of the kernel's view.
+    pub fn kernel_view(&self) -> KernelView {
+        match (self.definitions).get(&Definition::KernelView(KernelView::default()), 0) {
+            Some(Definition::KernelView(view)) => view.clone(),
+            _ => KernelView {
+                no_scheduling: Some(NO_KERNEL_VIEW.into()),
+                no_samples: Some(NO_KERNEL_VIEW.into()),
+            },
         }
     }
 

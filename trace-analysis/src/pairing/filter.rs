@@ -140,7 +140,7 @@ impl Selection {
             Action::Depart(moved) if matches!(moved.cargo, Cargo::Steal | Cargo::Migration) => {
                 moved.id.map(|task| IntervalId::task(moved.source, task))
             }
-            // Copies, messages and tags have no name.
+            // Copies, messages, tags and the kernel's events have no name.
             _ => return true,
         };
         let is_exception =

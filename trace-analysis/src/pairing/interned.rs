@@ -1,7 +1,7 @@
 //! An event whose source and names are numbers, and which the filter has judged.
 
 use super::interval::{Cargo, IntervalId, Transfer};
-use crate::model::{Name, RawId, Scope, SourceId, Thread, Use};
+use crate::model::{Activity, Cause, Name, RawId, Scope, SourceId, StackId, Thread, Use};
 
 /// It borrows nothing, so another thread can take it.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +69,38 @@ pub enum Action {
     Edge(SourceId, Edge),
     Instant(SourceId, Name),
     Counter(SourceId, Name, Option<i64>),
+
+    /// The thread is in this state from now on. The source is its image's, with no runtime.
+    Switch(SourceId, ThreadState),
+    Sample(SourceId, Sample),
+    /// Switches and samples are missing from now until `until_ns`.
+    KernelGap {
+        scope: Scope,
+        until_ns: u64,
+    },
+}
+
+/// Where the scheduler has a thread.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ThreadState {
+    Running,
+    /// It has lost its CPU, or has been woken and has none yet.
+    Runnable,
+    Asleep(Sleep),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sleep {
+    pub cause: Cause,
+    pub activity: Activity,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub period_ns: u64,
+    pub activity: Activity,
+    pub stack: StackId,
 }
 
 /// What an event adds to the task graph.

@@ -3,9 +3,9 @@
 use trace_format::{Event, Kind, LossScope, Source};
 
 use super::filter::Selection;
-use super::interned::{Action, Edge, Interned};
+use super::interned::{Action, Edge, Interned, Sample, Sleep, ThreadState};
 use super::interval::{Cargo, IntervalId, Transfer};
-use crate::model::{Names, RawId, Recording, Scope, SourceId, Thread, Use};
+use crate::model::{Activity, Cause, Names, RawId, Recording, Scope, SourceId, Thread, Use};
 
 /// Interns the events of one file.
 #[derive(Clone, Debug)]
@@ -45,7 +45,9 @@ impl Interner {
             Thread { pid, tid },
             Action::Nothing,
         ));
-        if event.kind.is_lifetime() || matches!(event.kind, Kind::Loss { .. }) {
+        if event.kind.is_lifetime()
+            || matches!(event.kind, Kind::Loss { .. } | Kind::KernelLoss { .. })
+        {
             return self.intern_scoped(event, interned);
         }
         if (!self.is_filtered || selection.filter.has_process(pid))
@@ -78,6 +80,15 @@ impl Interner {
                     Some(LossScope::Process) => gap(Scope::Process(thread.pid)),
                     _ => gap(Scope::Trace),
                 }
+            }
+            Kind::KernelLoss { until_ns, .. } => {
+                last_ns = last_ns.max(until_ns);
+                let scope = match thread.pid {
+                    0 => Scope::Trace,
+                    pid => Scope::Process(pid),
+                };
+                let until_ns = last_ns;
+                Action::KernelGap { scope, until_ns }
             }
             Kind::ImageEnd { image } => {
                 directory.end_image(thread.pid, image, event.time_ns);
@@ -238,6 +249,35 @@ fn translate(
         Kind::Instant { name, .. } => *action = Action::Instant(source, names.intern(name)),
         Kind::Counter { name, value } => {
             *action = Action::Counter(source, names.intern(name), value);
+        }
+
+        Kind::ThreadRun { .. } => *action = Action::Switch(source, ThreadState::Running),
+        Kind::ThreadPreempt { .. } | Kind::ThreadWake { .. } => {
+            *action = Action::Switch(source, ThreadState::Runnable);
+        }
+        Kind::ThreadSleep {
+            cause,
+            state,
+            stack,
+        } => {
+            let sleep = Sleep {
+                cause: Cause::named(cause),
+                activity: Activity::of_state(state),
+                stack: names.intern_stack(stack),
+            };
+            *action = Action::Switch(source, ThreadState::Asleep(sleep));
+        }
+        Kind::Sample {
+            period_ns,
+            state,
+            stack,
+        } => {
+            let sample = Sample {
+                period_ns,
+                activity: Activity::of_state(state),
+                stack: names.intern_stack(stack),
+            };
+            *action = Action::Sample(source, sample);
         }
         _ => {}
     }

@@ -25,7 +25,7 @@ mod survey;
 
 pub use consumer::Consumer;
 pub use filter::{Filter, Selection};
-pub use interned::{Action, Edge, Interned};
+pub use interned::{Action, Edge, Interned, Sample, Sleep, ThreadState};
 pub use interner::Interner;
 pub use interval::*;
 pub use pairer::Pairer;

@@ -118,7 +118,10 @@ impl<N: Default> Pairer<N> {
             | Action::ThreadBegin
             | Action::Edge(..)
             | Action::Instant(..)
-            | Action::Counter(..) => {}
+            | Action::Counter(..)
+            | Action::Switch(..)
+            | Action::Sample(..)
+            | Action::KernelGap { .. } => {}
         }
     }
 

@@ -40,6 +40,7 @@ impl Survey {
         } = &mut self.selection;
         match event.kind {
             Kind::Loss { .. } => return self.has_doubts = true,
+            Kind::KernelLoss { .. } => return,
             Kind::ImageEnd { image } => {
                 return directory.end_image(event.source.pid, image, event.time_ns);
             }

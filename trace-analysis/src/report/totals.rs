@@ -64,7 +64,7 @@ impl Totals {
     }
 
     pub fn into_report(mut self, names: &Names, filter: &Filter) -> Report {
-        self.quality.over_limit.add(names.excess());
+        names.add_excess_to(&mut self.quality.over_limit);
         self.quality.finish(filter);
         let common = Common {
             names,

@@ -59,7 +59,7 @@ impl Counts {
     pub fn add(&mut self, event: &Event<'_>) {
         match event.kind {
             Kind::Loss { count, .. } => self.lost += count.unwrap_or(0),
-            _ => self.events += u64::from(!event.kind.is_lifetime()),
+            kind => self.events += u64::from(!kind.is_lifetime() && !kind.is_kernel()),
         }
     }
 

@@ -53,7 +53,7 @@ pub fn read(bytes: Box<dyn Read>, intake: &mut Intake<'_>) -> Result<()> {
     while !window.is_empty() {
         window.pop(|time_ns, item| send(time_ns, item, &mut decoder, &mut stacks, intake))?;
     }
-    intake.recording.excess.add(decoder.names.excess());
+    decoder.names.add_excess_to(&mut intake.recording.excess);
     intake.recording.round_trips = decoder.bounces.round_trips();
     finish(&records, &decoder.setup, start_ns, intake);
     decoder.stand_ins.cover(intake);

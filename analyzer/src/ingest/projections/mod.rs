@@ -137,7 +137,7 @@ fn define(sts: &Sts, start_ns: u64, pes: impl Iterator<Item = u32>, intake: &mut
     if !sts.is_whole {
         recording.note_damage("the .sts file is cut short, and some names may be missing");
     }
-    recording.excess.add(sts.names.excess());
+    sts.names.add_excess_to(&mut recording.excess);
     recording.define(Definition::Run(Run {
         recorder: format!("Projections {}", sts.version),
         host: sts.host.clone(),

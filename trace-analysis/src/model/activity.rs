@@ -1,0 +1,67 @@
+//! What the kernel's view says that a thread is doing.
+
+use trace_format::stack::{cause, state};
+
+/// What a stack shows, whether its thread spins or sleeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Activity {
+    /// It is in the program's own code, or in what that calls to get its work done.
+    Own,
+    Lock,
+    Barrier,
+    Join,
+    Wait,
+    Runtime,
+}
+
+impl Activity {
+    pub const COUNT: usize = Self::Runtime as usize + 1;
+
+    pub fn of_state(state: Option<&str>) -> Self {
+        match state {
+            None => Self::Own,
+            Some(state::LOCK) => Self::Lock,
+            Some(state::BARRIER) => Self::Barrier,
+            Some(state::JOIN) => Self::Join,
+            Some(state::WAIT) => Self::Wait,
+            // A later release's word is at least not the program's own work.
+            Some(_) => Self::Runtime,
+        }
+    }
+}
+
+/// What a thread sleeps on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cause {
+    Futex,
+    Io,
+    Sleep,
+    Fault,
+    Tracer,
+    Other,
+}
+
+impl Cause {
+    pub fn named(word: Option<&str>) -> Self {
+        let mut known = [
+            Self::Futex,
+            Self::Io,
+            Self::Sleep,
+            Self::Fault,
+            Self::Tracer,
+        ]
+        .into_iter();
+        (known.find(|cause| word == Some(cause.word()))).unwrap_or(Self::Other)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Futex => cause::FUTEX,
+            Self::Io => cause::IO,
+            Self::Sleep => cause::SLEEP,
+            Self::Fault => cause::FAULT,
+            Self::Tracer => cause::TRACER,
+            Self::Other => cause::OTHER,
+        }
+    }
+}
