@@ -97,7 +97,7 @@ pub struct ReadArgs {
     /// Only these processes
     #[arg(long, value_delimiter = ',', help_heading = "Filters")]
     pid: Vec<u32>,
-    /// Only tasks, spans, instants and counters of this name; * and ? match any; repeatable
+    /// Only tasks, spans, instants and counters of this name or label; * and ? match any; repeatable
     #[arg(long, value_name = "PATTERN", help_heading = "Filters")]
     name: Vec<String>,
     #[command(flatten)]

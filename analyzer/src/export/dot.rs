@@ -1,11 +1,13 @@
 //! The task graph, for Graphviz. Vertices have the names that StarPU's tool gives them.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
 use trace_analysis::model::Name;
+use trace_analysis::model::locations::describe;
 use trace_format::printable;
 
 use super::item::{Item, ProcessId, Stage, Writer};
@@ -44,20 +46,17 @@ impl Writer for Dot {
         match *item {
             Item::Task { process, id, task } => {
                 let vertex = Vertex::Task(process, id);
-                let label = printable(&stage.names[task.name.unwrap_or(Name::UNNAMED)]);
-                let label = match label.contains(['\\', '"', '&']) {
-                    true => (label
-                        .replace('\\', r"\\")
-                        .replace('"', "\\\"")
-                        .replace('&', "&amp;"))
-                    .into(),
-                    false => label,
-                };
+                let name = task.name.unwrap_or(Name::UNNAMED);
+                let label = escaped(&stage.names[name]);
                 let style = task.start_ns.map_or("dotted", |_| "solid");
-                writeln!(
+                write!(
                     out,
-                    "  {vertex} [label=\"{label}\", shape=box, style={style}];"
+                    "  {vertex} [label=\"{label}\", shape=box, style={style}"
                 )?;
+                if let Some(location) = stage.location(name) {
+                    write!(out, ", xlabel=\"{}\"", escaped(&describe(location)))?;
+                }
+                writeln!(out, "];")?;
                 for &before in &task.after {
                     writeln!(out, "  {} -> {vertex};", Vertex::Task(process, before))?;
                 }
@@ -81,5 +80,15 @@ impl Writer for Dot {
     fn finish(mut self: Box<Self>, _: &Stage) -> Result<()> {
         writeln!(self.0, "}}")?;
         Ok(self.0.flush()?)
+    }
+}
+
+fn escaped(text: &str) -> Cow<'_, str> {
+    match printable(text) {
+        text if text.contains(['\\', '"', '&']) => {
+            let text = text.replace('\\', r"\\").replace('"', "\\\"");
+            text.replace('&', "&amp;").into()
+        }
+        text => text,
     }
 }

@@ -1,8 +1,9 @@
 //! What a writer is shown: the events of the selected part of a run, paired up.
 
 use anyhow::Result;
-use trace_analysis::model::{Name, Names, Owner, Place};
+use trace_analysis::model::{Locations, Name, Names, Owner, Place};
 use trace_format::Arg;
+use trace_format::definition::Location;
 
 /// Positions in the lists of [`Stage`].
 pub type ProcessId = usize;
@@ -31,9 +32,14 @@ pub struct Stage {
     pub processes: Vec<Owner>,
     pub lanes: Vec<Lane>,
     pub names: Names,
+    pub locations: Locations,
 }
 
 impl Stage {
+    pub fn location(&self, name: Name) -> Option<&Location> {
+        self.locations.get(&self.names[name])
+    }
+
     /// As in `starpu 42 on n1`.
     pub fn title(&self, process: ProcessId) -> String {
         let Owner {

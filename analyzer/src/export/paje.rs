@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use trace_analysis::model::Name;
+use trace_analysis::model::locations::describe;
+use trace_analysis::model::{Locations, Name};
 use trace_format::printable;
 
 use super::item::{Arrow, ArrowKind, Item, Stage, Writer};
@@ -33,6 +34,9 @@ const LINES: [(&str, &str); 14] = [
     ("StartLink", "Time Container Type Value StartContainer Key"),
     ("EndLink", "Time Container Type Value EndContainer Key"),
 ];
+
+/// This follows them if some kind has a location. Readers pass on a field that they do not know.
+const LOCATED_VALUE: (&str, &str) = ("DefineEntityValue", "Alias Type Name Color Where");
 
 const TYPES: &str = "0 P 0 Process\n0 L P Worker\n1 S L State\n2 E L Event\n\
                      4 steal 0 L L Steal\n4 copy 0 L L Copy\n4 message 0 L L Message\n";
@@ -64,9 +68,15 @@ pub struct Paje<'a> {
 }
 
 impl<'a> Paje<'a> {
-    pub fn create(path: &Path, staging: &'a Staging, files: usize) -> io::Result<Self> {
+    pub fn create(
+        path: &Path,
+        staging: &'a Staging,
+        files: usize,
+        locations: &Locations,
+    ) -> io::Result<Self> {
         let mut out = staging.create(path)?;
-        for (number, (kind, fields)) in LINES.into_iter().enumerate() {
+        let located = locations.iter().next().and(Some(LOCATED_VALUE));
+        for (number, (kind, fields)) in LINES.into_iter().chain(located).enumerate() {
             writeln!(out, "%EventDef Paje{kind} {number}")?;
             for field in fields.split(' ') {
                 let form = match (kind, field) {
@@ -136,8 +146,11 @@ impl<'a> Paje<'a> {
                 _ => (Quoted(text), COLOURS[alias % COLOURS.len()]),
             };
             let head = (self.parts.as_mut()).map_or(&mut self.out, |parts| &mut parts.whole);
-            match role {
-                STATE => writeln!(head, "5 s{alias} S {text} \"{colour}\"")?,
+            match (role, stage.location(name).map(describe)) {
+                (STATE, Some(place)) => {
+                    writeln!(head, "14 s{alias} S {text} \"{colour}\" {}", Quoted(&place))?;
+                }
+                (STATE, None) => writeln!(head, "5 s{alias} S {text} \"{colour}\"")?,
                 _ => writeln!(head, "3 v{alias} P {text} \"{colour}\"")?,
             }
         }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use trace_analysis::model::Name;
 use trace_format::Arg;
+use trace_format::definition::Location;
 
 use super::item::{Arrow, ArrowKind, Item, LaneId, ProcessId, Stage, Writer};
 use super::stream::Stream;
@@ -38,8 +39,15 @@ mod event {
     pub const CATEGORY: u64 = 22;
     pub const NAME: u64 = 23;
     pub const COUNTER_VALUE: u64 = 30;
+    pub const SOURCE_LOCATION: u64 = 33;
     pub const FLOW_ID: u64 = 47;
     pub const TERMINATING_FLOW_ID: u64 = 48;
+}
+
+mod source {
+    pub const FILE: u64 = 2;
+    pub const FUNCTION: u64 = 3;
+    pub const LINE: u64 = 4;
 }
 
 mod annotation {
@@ -112,6 +120,18 @@ impl Message {
         self.varint((end - start) as u64);
         let prefix_len = self.0.len() - end;
         self.0[start..].rotate_right(prefix_len);
+    }
+
+    fn locate(&mut self, location: &Location) {
+        self.nested(event::SOURCE_LOCATION, |message| {
+            message.text(source::FUNCTION, &location.function);
+            if let Some(file) = &location.file {
+                message.text(source::FILE, file);
+            }
+            if let Some(line) = location.line {
+                message.number(source::LINE, line.into());
+            }
+        });
     }
 
     fn annotate(&mut self, name: &str, value: Arg<'_>) {
@@ -244,6 +264,9 @@ impl Writer for Perfetto {
                         event::CATEGORY,
                         slice.state.map_or("task", |state| &names[state]),
                     );
+                    if let Some(location) = stage.location(slice.name) {
+                        message.locate(location);
+                    }
                     if slice.state.is_none() {
                         message.annotate("task", Arg::Unsigned(slice.id));
                     }

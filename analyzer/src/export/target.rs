@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use trace_analysis::model::Recording;
+use trace_analysis::model::{Locations, Recording};
 use trace_analysis::pairing::{Filter, Interner, Pairer};
 use trace_format::Kind;
 
@@ -48,10 +48,11 @@ impl Target {
         path: &Path,
         staging: &'a Staging,
         files: usize,
+        locations: &Locations,
     ) -> io::Result<Box<dyn Writer + 'a>> {
         Ok(match self {
             Self::Perfetto => Box::new(perfetto::Perfetto::create(path, staging)?),
-            Self::Paje => Box::new(paje::Paje::create(path, staging, files)?),
+            Self::Paje => Box::new(paje::Paje::create(path, staging, files, locations)?),
             Self::Projections => Box::new(projections::Projections::new(path, staging)),
             Self::Coreprof => Box::new(coreprof::Coreprof::create(path, staging)?),
             Self::Parquet => Box::new(parquet::Parquet::new(path, staging)),
@@ -77,9 +78,15 @@ pub fn export(
 ) -> Result<Exported> {
     let cannot_write = || format!("cannot write {}", output.display());
     let staging = target.stage(output).with_context(cannot_write)?;
-    let Surveys { time_base, files } = Surveys::of(paths, filter, reading)?;
-    let mut out =
-        Output::new((target.writer(output, &staging, paths.len())).with_context(cannot_write)?);
+    let Surveys {
+        time_base,
+        files,
+        locations,
+    } = Surveys::of(paths, filter, reading)?;
+    let mut out = Output::new(
+        (target.writer(output, &staging, paths.len(), &locations)).with_context(cannot_write)?,
+    );
+    out.stage.locations = locations;
     let mut recordings = Vec::new();
     for (file, (path, survey)) in paths.iter().zip(files).enumerate() {
         let (has_doubts, timed) = (survey.has_doubts, survey.timed.clone());
@@ -92,6 +99,10 @@ pub fn export(
         let (mut interner, mut pairer, mut batch) =
             (Interner::new(selection), Pairer::default(), Vec::new());
         let mut recording = ingest::read(path, reading, |event, damaged_ns| {
+            // No format has a place for these, and they must not move its clock.
+            if event.kind.is_kernel() {
+                return Ok(());
+            }
             interner.intern(event, damaged_ns, &mut items.out.stage.names, &mut batch);
             pairer.pair(&mut batch, &mut items);
             if let Kind::Instant { args, .. } = event.kind {

@@ -1,10 +1,11 @@
 //! A first reading of the files, for what must be known before their events can be selected.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use trace_analysis::model::TimeBase;
+use trace_analysis::model::limits::Excess;
+use trace_analysis::model::{Locations, Recording, TimeBase};
 use trace_analysis::pairing::{Filter, Selection, Survey};
 
 use super::error::ReadError;
@@ -13,6 +14,7 @@ use super::read::{Reading, read};
 pub struct Surveys {
     pub time_base: TimeBase,
     pub files: Vec<Survey>,
+    pub locations: Locations,
 }
 
 impl Surveys {
@@ -21,19 +23,23 @@ impl Surveys {
         let progress = &reading.progress;
         progress.inc_length(progress.length().unwrap_or(0));
         let (mut files, mut clocks, mut pids) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut locations = Locations::default();
         for path in paths {
             if (path.metadata()).is_ok_and(|file| !file.is_file() && !file.is_dir()) {
                 return Err(ReadError::not_repeatable().in_file(path));
             }
             let mut survey = Survey::new(filter);
-            let recording = read(path, reading, |event, _| {
-                survey.event(event);
-                Ok(())
-            })?;
-            survey.complete(&recording);
+            let mut recording = fill(&mut survey, path, reading)?;
+            if let Some(again) = survey.with_labels(&recording) {
+                progress.inc_length(path.metadata().map_or(0, |file| file.len()));
+                survey = again;
+                fill(&mut survey, path, reading)?;
+            }
             pids.extend(survey.pids(&recording));
             clocks.push(recording.clock());
             files.push(survey);
+            recording.narrow(|pid| filter.has_process(pid));
+            locations.add(&recording, &mut Excess::default());
         }
         if let Some(pid) = filter.pids.iter().find(|pid| !pids.contains(pid)) {
             bail!("no trace has a process {pid}. `analyzer report` lists the processes");
@@ -43,7 +49,11 @@ impl Surveys {
             "no trace has such a worker. `analyzer workers` lists them"
         );
         let time_base = TimeBase::of(&clocks);
-        Ok(Self { time_base, files })
+        Ok(Self {
+            time_base,
+            files,
+            locations,
+        })
     }
 
     pub fn into_selections(self) -> Vec<Selection> {
@@ -52,4 +62,13 @@ impl Surveys {
             .map(|(file, survey)| survey.into_selection(&self.time_base, file))
             .collect()
     }
+}
+
+fn fill(survey: &mut Survey, path: &Path, reading: &Reading) -> Result<Recording> {
+    let recording = read(path, reading, |event, _| {
+        survey.event(event);
+        Ok(())
+    })?;
+    survey.complete(&recording);
+    Ok(recording)
 }

@@ -114,6 +114,17 @@ impl Trace {
         self
     }
 
+    /// An event of the present thread that belongs to no runtime, as the kernel's do.
+    pub fn in_no_runtime(&mut self, time_ns: u64, kind: Kind<'static>) -> &mut Self {
+        let runtime = std::mem::take(&mut self.source.runtime);
+        self.at(time_ns, kind).source.runtime = runtime;
+        self
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.source.pid
+    }
+
     pub fn ready(&mut self, time_ns: u64, task: u64) -> &mut Self {
         let priority = None;
         self.at(time_ns, Kind::TaskReady { task, priority })

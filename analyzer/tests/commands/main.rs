@@ -20,8 +20,11 @@ mod golden;
 mod graphs;
 mod guards;
 mod html;
+#[allow(dead_code)]
+mod kernel;
 mod latency;
 mod lifetimes;
+mod locations;
 mod matrices;
 mod memory;
 mod merging;

@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use trace_format::definition::subject;
+use trace_format::definition::{Location, subject};
 
-use super::resolver::Resolver;
+use super::resolver::{Common, Resolver};
 use super::workers::Utilisation;
 use crate::model::limits::Limit;
-use crate::model::{Name, Names, Slots, SourceId};
+use crate::model::{Name, Slots, SourceId};
 use crate::pairing::{Action, Edge, Interval};
 
 /// A vertex takes about as much memory as this many edges.
@@ -41,6 +41,8 @@ pub struct CriticalPath {
 #[derive(Debug, Serialize)]
 pub struct PathShare {
     pub name: String,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
     pub count: u64,
     pub total_ns: u64,
     pub share: f64,
@@ -303,7 +305,13 @@ impl Totals {
             .extend(doubts.into_iter().flatten().map(String::from));
     }
 
-    pub fn finish(mut self, names: &Names, time: Option<&Utilisation>) -> Option<CriticalPath> {
+    pub fn finish(
+        mut self,
+        Common {
+            names, locations, ..
+        }: &Common<'_>,
+        time: Option<&Utilisation>,
+    ) -> Option<CriticalPath> {
         if self.graphs > 1 && !self.is_blind {
             self.missing
                 .insert("edges between processes or runtimes are not recorded".into());
@@ -316,6 +324,7 @@ impl Totals {
         let mut path: Vec<_> = (self.longest.names.into_iter())
             .map(|(name, (count, total_ns))| PathShare {
                 name: names[name].into(),
+                location: locations.get(&names[name]).cloned(),
                 count,
                 total_ns,
                 share: total_ns as f64 / self.longest.span_ns as f64,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use trace_format::definition::subject;
+use trace_format::definition::{Location, subject};
 
 use super::distribution::{Distribution, Instance, Statistics};
 use super::members::unknown_last;
@@ -17,6 +17,8 @@ use crate::pairing::{Departure, Interval, IntervalKind, Reason, Segment, Times, 
 pub struct Latency {
     pub metric: Metric,
     pub name: String,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
     pub state: Option<String>,
     #[serde(flatten)]
     pub group: Option<Group>,
@@ -304,6 +306,7 @@ impl Totals {
         self,
         &Common {
             names,
+            locations,
             time,
             ref workers,
             ..
@@ -322,10 +325,12 @@ impl Totals {
                     *worker = workers.of(*worker);
                 }
                 *totals.entry((metric, &names[name])).or_default() += statistics.total_ns;
+                let location = locations.get(&names[name]).cloned();
                 let (name, state) = (names[name].into(), state.map(|state| names[state].into()));
                 Latency {
                     metric,
                     name,
+                    location,
                     state,
                     group,
                     statistics,

@@ -5,7 +5,9 @@ use std::hash::Hash;
 use super::members::{Ids, Key, Members};
 use super::provenance::Quality;
 use crate::model::limits::Bounded;
-use crate::model::{Directory, Names, Owner, Place, RawId, Recording, SourceId, TimeBase};
+use crate::model::{
+    Directory, Locations, Names, Owner, Place, RawId, Recording, SourceId, TimeBase,
+};
 
 pub struct Resolver<'a> {
     /// The file's position among the traces.
@@ -90,6 +92,7 @@ impl<'a> Resolver<'a> {
 /// The names, times and ids that all files share.
 pub struct Common<'a> {
     pub names: &'a Names,
+    pub locations: &'a Locations,
     pub time: &'a TimeBase,
     pub workers: Ids,
     pub nodes: Ids,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use trace_format::definition::subject;
+use trace_format::definition::{Location, subject};
 
 use super::members::{Key, unknown_last};
 use super::resolver::{Common, Resolver};
@@ -15,6 +15,8 @@ use crate::pairing::{Interval, Waits};
 #[derive(Debug, Serialize)]
 pub struct TaskCount {
     pub name: String,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
     pub worker: Option<u32>,
     pub count: u64,
 }
@@ -22,6 +24,8 @@ pub struct TaskCount {
 #[derive(Debug, Serialize)]
 pub struct Stolen {
     pub name: String,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
     pub tasks: u64,
     pub stolen: u64,
     pub share: f64,
@@ -90,6 +94,7 @@ impl Totals {
             Vec::from_iter(self.by_worker.into_iter().map(|((name, worker), count)| {
                 let worker = common.workers.of(worker);
                 TaskCount {
+                    location: common.locations.get(&name).cloned(),
                     name,
                     worker,
                     count,
@@ -97,6 +102,7 @@ impl Totals {
             }));
         counts.sort_by_cached_key(|row| (row.name.clone(), unknown_last(row.worker)));
         let mut stolen = Vec::from_iter(self.by_name.into_iter().map(|(name, starts)| Stolen {
+            location: common.locations.get(&name).cloned(),
             name,
             tasks: starts.all,
             stolen: starts.stolen,

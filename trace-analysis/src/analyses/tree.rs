@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use trace_format::definition::subject;
+use trace_format::definition::{Location, subject};
 
 use super::latency::Metric;
 use super::resolver::{Common, Resolver};
@@ -22,6 +22,8 @@ pub struct Branch {
     pub thread: Option<Trunk>,
     pub metric: Metric,
     pub name: String,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
     pub state: Option<String>,
     pub count: u64,
     pub total_ns: u128,
@@ -155,7 +157,15 @@ impl Totals {
     }
 
     /// Lists them depth first, with the longest of siblings first. Those with nothing measured are cut.
-    pub fn finish(self, Common { names, workers, .. }: &Common<'_>) -> Vec<Branch> {
+    pub fn finish(
+        self,
+        Common {
+            names,
+            locations,
+            workers,
+            ..
+        }: &Common<'_>,
+    ) -> Vec<Branch> {
         let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); self.branches.len()]);
         let mut trunk_ns = HashMap::<_, u128>::default();
         for (id, sums) in self.branches.iter().enumerate().rev() {
@@ -192,6 +202,7 @@ impl Totals {
                 }),
                 metric,
                 name: names[name].into(),
+                location: locations.get(&names[name]).cloned(),
                 state: state.map(|state| names[state].into()),
                 count: sums.count,
                 total_ns: sums.total_ns,

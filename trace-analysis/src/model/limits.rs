@@ -35,6 +35,9 @@ pub const NAME_BYTES: usize = 64 << 20;
 /// The name of a host, runtime, worker or node is copied into every row that mentions it.
 pub const LABEL_BYTES: usize = 256;
 
+/// So are the function and the file of a location.
+pub const LOCATION_BYTES: usize = 4096;
+
 /// The runtimes of a process are searched one by one.
 pub const RUNTIMES_IN_PROCESS: usize = 64;
 
@@ -51,6 +54,11 @@ pub const LISTED: usize = 1000;
 
 /// A worker or node id from here up is believed only if the trace defines it.
 pub const IMPLAUSIBLE_ID: u32 = 1 << 16;
+
+/// Cuts a text to at most `bytes`, between two characters.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
 
 /// How often each limit was exceeded.
 #[derive(Clone, Debug, Default, serde::Serialize)]

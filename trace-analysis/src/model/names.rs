@@ -63,6 +63,10 @@ impl Names {
         self.guesses[guess]
     }
 
+    pub fn contains(&self, text: &str) -> bool {
+        self.names.numbers.contains_key(text)
+    }
+
     pub fn intern_stack(&mut self, text: Option<&str>) -> StackId {
         text.map_or(StackId::UNKNOWN, |text| StackId(self.stacks.number(text)))
     }

@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use trace_format::definition::{Coverage, End, Exit, Image, KernelView, Process, Run, Window};
+use trace_format::definition::{
+    Coverage, End, Exit, Image, KernelView, Location, Process, Run, Window,
+};
 use trace_format::{Definition, Definitions, Event, Kind};
 
-use super::limits::{self, Excess};
+use super::limits::{self, Excess, LABEL_BYTES, LOCATION_BYTES};
 use super::losses::{Losses, Sum};
 use super::sources::Owner;
 use super::time_base::{Barriers, FileClock, TimeUnit};
@@ -227,14 +229,17 @@ impl Recording {
 }
 
 fn cut_labels(definition: &mut Definition) {
-    let (name, kind) = match definition {
-        Definition::Run(run) => (&mut run.host, None),
-        Definition::Worker(worker) => (&mut worker.name, worker.kind.as_mut()),
-        Definition::Node(node) => (&mut node.name, node.kind.as_mut()),
+    let (name, other, bytes) = match definition {
+        Definition::Run(run) => (&mut run.host, None, LABEL_BYTES),
+        Definition::Worker(worker) => (&mut worker.name, worker.kind.as_mut(), LABEL_BYTES),
+        Definition::Node(node) => (&mut node.name, node.kind.as_mut(), LABEL_BYTES),
+        Definition::Code(code) => {
+            let Location { function, file, .. } = &mut code.location;
+            (function, file.as_mut(), LOCATION_BYTES)
+        }
         _ => return,
     };
-    for label in kind.into_iter().chain([name]) {
-        label.truncate(label.floor_char_boundary(limits::LABEL_BYTES));
-        label.shrink_to_fit();
+    for label in other.into_iter().chain([name]) {
+        *label = limits::cut(label, bytes).into();
     }
 }

@@ -3,14 +3,16 @@
 //! Each event is judged alone, by its own time, process and worker, and by the name of its task or
 //! span. An interval or a transfer is then selected exactly when the event that begins it is.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
+use trace_format::printable;
 use wildmatch::WildMatch;
 
 use super::interned::{Action, Edge, Interned};
 use super::interval::{Cargo, IntervalId, IntervalKind};
-use crate::model::{Bits, Directory, Name, Names, Place, RawId, SourceId, grown_to};
+use crate::model::{Bits, Directory, Name, Names, Place, RawId, SourceId, Use, grown_to};
 
 /// An empty list selects everything.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -21,7 +23,7 @@ pub struct Filter {
     /// These are the runtimes' own numbers.
     pub workers: Vec<RangeInclusive<u32>>,
     pub pids: Vec<u32>,
-    /// These are patterns with `*` and `?`. The `…` of a shortened name is a `*`.
+    /// These are patterns with `*` and `?`, for names and labels. The `…` of a shortened one is a `*`.
     pub names: Vec<String>,
 }
 
@@ -50,20 +52,41 @@ impl Filter {
         self.workers.is_empty() || id.is_some_and(is_listed)
     }
 
-    fn has_name(&self, name: &str) -> bool {
+    pub(super) fn has_name(&self, name: &str) -> bool {
         // A name such as `operator*` also matches itself.
-        let matches = |pattern: &String| WildMatch::new(&pattern.replace('…', "*")).matches(name);
-        self.names.is_empty() || self.names.iter().any(matches)
+        let matches = |pattern: &str| {
+            let pattern = WildMatch::new(&pattern.replace('…', "*"));
+            pattern.matches(name) || pattern.matches(&printable(name))
+        };
+        let patterns = self.names.iter().map(String::as_str);
+        let stateless = patterns.clone().filter_map(without_state);
+        self.names.is_empty() || patterns.chain(stateless).any(matches)
     }
+}
+
+/// Text shows a span's state after its label, as in `solve [region]`.
+fn without_state(pattern: &str) -> Option<&str> {
+    let (label, state) = pattern.strip_suffix(']')?.rsplit_once(" [")?;
+    (Use::of_state(state).is_some() || state == "user").then_some(label)
 }
 
 /// Remembers which names pass the filter, since a pattern is slow to match.
 #[derive(Clone, Debug, Default)]
-pub(super) struct NameVerdicts(Vec<Option<bool>>);
+pub(super) struct NameVerdicts {
+    known: Vec<Option<bool>>,
+    /// The names that pass only by their labels.
+    labelled: BTreeSet<String>,
+}
 
 impl NameVerdicts {
+    pub fn passing(labelled: BTreeSet<String>) -> Self {
+        let known = Vec::new();
+        Self { known, labelled }
+    }
+
     pub fn of(&mut self, name: Name, names: &Names, filter: &Filter) -> bool {
-        *grown_to(&mut self.0, name.index()).get_or_insert_with(|| filter.has_name(&names[name]))
+        let passes = || self.labelled.contains(&names[name]) || filter.has_name(&names[name]);
+        *grown_to(&mut self.known, name.index()).get_or_insert_with(passes)
     }
 }
 

@@ -1,9 +1,13 @@
 //! A first reading of a file, for what must be known before its events can be selected or drawn.
 
+use std::collections::BTreeSet;
+
+use trace_format::definition::Code;
 use trace_format::{Definition, Event, Kind};
 
 use super::filter::{Filter, NameVerdicts, Selection};
 use super::interval::{Cargo, IntervalId};
+use crate::model::locations::{aliases, codes};
 use crate::model::{Name, Names, Recording, TimeBase};
 
 pub struct Survey {
@@ -33,6 +37,25 @@ impl Survey {
         }
     }
 
+    /// Locations may come last in a file. So if the filter selects some kind only by its label,
+    /// the file must be read again, into the survey that this returns.
+    pub fn with_labels(&self, recording: &Recording) -> Option<Self> {
+        let filter = &self.selection.filter;
+        let passes_by_label = |code: &&Code| {
+            // A text that is some kind's name means that kind.
+            let passes = |alias: &String| !self.names.contains(alias) && filter.has_name(alias);
+            !filter.has_name(&code.name) && aliases(&code.name, &code.location).iter().any(passes)
+        };
+        let labelled = codes(recording).filter(passes_by_label);
+        let labelled = BTreeSet::from_iter(labelled.map(|code| code.name.clone()));
+        (!labelled.is_empty()).then(|| {
+            let mut survey = Self::new(filter);
+            survey.verdicts = NameVerdicts::passing(labelled);
+            survey.selection.verdicts = survey.verdicts.clone();
+            survey
+        })
+    }
+
     #[inline]
     pub fn event(&mut self, event: &Event<'_>) {
         let Selection {
@@ -40,7 +63,7 @@ impl Survey {
         } = &mut self.selection;
         match event.kind {
             Kind::Loss { .. } => return self.has_doubts = true,
-            Kind::KernelLoss { .. } => return,
+            kind if kind.is_kernel() => return,
             Kind::ImageEnd { image } => {
                 return directory.end_image(event.source.pid, image, event.time_ns);
             }
@@ -61,6 +84,9 @@ impl Survey {
             }
             Kind::SpanBegin { span, name, .. } => {
                 self.name(IntervalId::span(source, span), Some(name));
+            }
+            Kind::Instant { name, .. } | Kind::Counter { name, .. } if !filter.names.is_empty() => {
+                self.names.intern(name);
             }
             Kind::SpanUnwound { .. } | Kind::SpanAbandoned { .. } => self.has_doubts = true,
             Kind::CopyEnd { .. } => self.time(Cargo::Copy),

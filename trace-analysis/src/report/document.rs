@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use trace_format::definition::Location;
 
 use crate::analyses::copies::CopyLink;
 use crate::analyses::counters::Counter;
@@ -19,6 +20,7 @@ use crate::analyses::timeline::Timeline;
 use crate::analyses::traffic::{Migrations, Steals, Traffic};
 use crate::analyses::tree::Branch;
 use crate::analyses::workers::{Period, Utilisation};
+use crate::model::Locations;
 
 /// No host has more, whatever a trace says.
 const MOST_CPUS: u32 = 1 << 14;
@@ -46,6 +48,9 @@ pub struct Report {
     pub copy_links: Option<Vec<CopyLink>>,
     pub utilisation: Option<Utilisation>,
     pub critical_path: Option<CriticalPath>,
+    /// Where each kind is in the source, by its name.
+    #[serde(skip)]
+    pub locations: Locations,
     /// These three are empty unless they were asked for.
     #[serde(skip)]
     pub over_time: Vec<Period>,
@@ -122,6 +127,8 @@ pub struct Overhead {
 #[derive(Debug, Serialize)]
 pub struct ShortTasks {
     pub name: String,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
     pub p50_ns: u64,
     pub limit_ns: u64,
 }

@@ -75,6 +75,7 @@ pub fn short_tasks(report: &Report) -> Vec<ShortTasks> {
         .filter(|row| row.metric == Metric::Execution && row.statistics.p50_ns < limit_ns)
         .map(|row| ShortTasks {
             name: row.name.clone(),
+            location: row.location.clone(),
             p50_ns: row.statistics.p50_ns,
             limit_ns,
         })

@@ -12,13 +12,14 @@ use crate::analyses::{
     Common, Resolver, copies, counters, graph, instants, latency, tasks, timeline, traffic, tree,
     workers,
 };
-use crate::model::{Names, Recording};
+use crate::model::{Locations, Names, Recording};
 use crate::pairing::{Filter, Selection};
 
 #[derive(Debug, Default)]
 pub struct Totals {
     quality: Quality,
     members: Members,
+    locations: Locations,
     tasks: tasks::Totals,
     latency: latency::Totals,
     traffic: traffic::Totals,
@@ -41,6 +42,7 @@ impl Totals {
         names: &mut Names,
         tallies: Tallies,
     ) {
+        (self.locations).add(recording, &mut self.quality.over_limit);
         let (members, quality) = (&mut self.members, &mut self.quality);
         let resolver = &mut Resolver::new(recording, &selection.directory, names, members, quality);
         self.tasks.add(resolver, tallies.tasks);
@@ -68,6 +70,7 @@ impl Totals {
         self.quality.finish(filter);
         let common = Common {
             names,
+            locations: &self.locations,
             time: &self.quality.time_base,
             workers: self.members.workers.ids(),
             nodes: self.members.nodes.ids(),
@@ -104,11 +107,12 @@ impl Totals {
             messages: observers(subject::MESSAGES).map(|_| self.traffic.messages(&common.workers)),
             stolen: observers(subject::STEALS).and(stolen),
             copy_links: observers(subject::COPIES).and(Some(copy_links)),
-            critical_path: self.graph.finish(names, utilisation.as_ref()),
+            critical_path: self.graph.finish(&common, utilisation.as_ref()),
             utilisation,
             over_time,
             tree: self.tree.finish(&common),
             timeline: self.timeline.finish(&common),
+            locations: self.locations,
             quality: self.quality,
         };
         report.overhead = self.overhead.finish(&report);

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::notes::caveats;
 use super::page::Page;
-use super::{critical_path, findings, latency, matrix, overview, tree, workers};
+use super::{critical_path, findings, latency, matrix, names, overview, tree, workers};
 use crate::analyses::latency::{Latency, Metric};
 use crate::report::{Report, Topic};
 
@@ -25,6 +25,9 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     caveats(&report.quality, &mut page);
     for note in findings::measurement(report) {
         page.paragraph("", &note);
+    }
+    if let Some(note) = names::lack_of_lines(report) {
+        page.line(&format!("! {note}"));
     }
     match &report.utilisation {
         Some(time) => workers::table(report, time, BRIEF_ROWS, &mut page),

@@ -1,6 +1,6 @@
-//! Shortens the names of tasks and spans so that they fit, and can still be told apart.
+//! Shortens the labels of tasks and spans so that they fit, and can still be told apart.
 //!
-//! A `…` stands for what was cut. `--name` reads it as `*`, so a short name can be pasted there.
+//! A `…` stands for what was cut. `--name` reads it as `*`, so a short label can be pasted there.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +8,10 @@ use std::ops::Range;
 
 use trace_format::printable;
 
+use crate::model::Locations;
 use crate::report::Report;
+
+pub const NO_LINES: &str = "Some code has no source lines: build it with -g, or install its debug package, and record again";
 
 /// Names have at least this many characters, however narrow the terminal.
 const NARROWEST: usize = 36;
@@ -19,6 +22,9 @@ const OTHER_COLUMNS: usize = 88;
 /// Where a name differs from its neighbours, this much is shown before and after.
 const CONTEXT: [usize; 2] = [4, 12];
 
+/// A label's file and line are kept whole up to this length, beside the width of its name.
+const LONGEST_PLACE: usize = 40;
+
 thread_local! {
     /// The width of the terminal, or 0. Like a locale, it holds for all that a command prints.
     pub static COLUMNS: Cell<usize> = const { Cell::new(0) };
@@ -27,12 +33,18 @@ thread_local! {
 /// Keeps both ends of a name that is longer than `width`, and also its `middle`.
 fn cut(name: &str, width: usize, middle: Range<usize>) -> String {
     let letters = Vec::from_iter(printable(name).chars());
+    let place = (name
+        .strip_suffix(')')
+        .and_then(|name| name.rsplit_once(" (")))
+    .map(|(_, place)| place.chars().count() + " ()".len())
+    .filter(|&length| length <= LONGEST_PLACE)
+    .unwrap_or(0);
     let end = (width - middle.len()) / 2;
     let is_kept = |index: usize| {
-        letters.len() <= width
+        letters.len() <= width + place
             || index < end
             || middle.contains(&index)
-            || index + end > letters.len()
+            || index + end + place > letters.len()
     };
     let mut short = String::new();
     for (index, &letter) in letters.iter().enumerate() {
@@ -50,6 +62,12 @@ pub fn shorten(name: &str) -> String {
     cut(name, NARROWEST, 0..0)
 }
 
+/// Says how to get source lines, if some kind has none.
+pub fn lack_of_lines(report: &Report) -> Option<&'static str> {
+    let mut locations = report.locations.iter();
+    (locations.any(|(_, location)| location.line.is_none())).then_some(NO_LINES)
+}
+
 pub struct ShortNames(BTreeMap<String, String>);
 
 impl ShortNames {
@@ -59,7 +77,8 @@ impl ShortNames {
         let branches = report.tree.iter().map(|row| &*row.name);
         let instants = report.instants.iter().map(|row| &*row.name);
         let counters = report.counters.iter().map(|row| &*row.name);
-        Self::new(
+        Self::located(
+            &report.locations,
             latencies
                 .chain(tasks)
                 .chain(branches)
@@ -68,8 +87,16 @@ impl ShortNames {
         )
     }
 
-    /// Each name gets the first of these that no other has: its two ends, those with the place where
-    /// it parts from its neighbours, or its whole text.
+    /// Shows each name by its label.
+    pub fn located<'a>(locations: &'a Locations, names: impl Iterator<Item = &'a str>) -> Self {
+        let labels = locations.labels(names);
+        let short = Self::new(labels.values().map(String::as_str));
+        let shortened = |(&name, label): (&&str, &String)| (name.into(), short.get(label));
+        Self(labels.iter().map(shortened).collect())
+    }
+
+    /// Each text gets the first of these that no other has: its two ends, those with the place where
+    /// it parts from its neighbours, or all of it.
     pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         let width = COLUMNS.get().saturating_sub(OTHER_COLUMNS).max(NARROWEST);
         let names = Vec::from_iter(BTreeSet::from_iter(names));

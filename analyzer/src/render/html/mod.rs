@@ -11,7 +11,7 @@ use trace_analysis::analyses::timeline::Track;
 use trace_analysis::analyses::traffic::Traffic;
 use trace_analysis::report::Report;
 use trace_analysis::text::labels::{self, Labels};
-use trace_analysis::text::names::ShortNames;
+use trace_analysis::text::names::{ShortNames, lack_of_lines};
 use trace_analysis::text::{findings, notes};
 use trace_format::printable;
 
@@ -92,7 +92,8 @@ fn summary(report: &Report) -> Value {
 
     let notes = notes::damage(quality)
         .chain(notes::all(quality))
-        .chain(findings::measurement(report));
+        .chain(findings::measurement(report))
+        .chain(lack_of_lines(report).map(String::from));
     let gaps = quality.traces.iter().enumerate().flat_map(|(file, trace)| {
         let common = move |ns| quality.time_base.common(file, ns);
         trace
