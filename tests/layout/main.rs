@@ -14,7 +14,7 @@ const LAYERS: [(&str, &str); 4] = [
     ("analyzer", "files ingest analyze render export cli"),
     (
         "tracer-plan",
-        "refusal descriptor expr elf arch profile runtimes plan fuzzing testing",
+        "refusal descriptor expr elf arch profile source runtimes plan fuzzing testing",
     ),
     (
         "tracer-user",

@@ -4,7 +4,7 @@
 //! A module imports only from those before it:
 //!
 //! ```text
-//! refusal, descriptor, expr, elf, arch, profile, runtimes, plan, fuzzing, testing
+//! refusal, descriptor, expr, elf, arch, profile, source, runtimes, plan, fuzzing, testing
 //! ```
 
 #![forbid(unsafe_code)]
@@ -19,6 +19,7 @@ pub mod plan;
 pub mod profile;
 mod refusal;
 mod runtimes;
+pub mod source;
 #[cfg(feature = "testing")]
 pub mod testing;
 

@@ -13,6 +13,7 @@ pub use self::x86_64::abi::{
 pub use self::x86_64::accessor::Accessor;
 pub use self::x86_64::binary::Binary;
 pub use self::x86_64::body::Body;
+pub use self::x86_64::calls::{Call, Callee, call_before, calls_in, is_spinning_at};
 pub use self::x86_64::decode::{
     BREAKPOINT, BranchTarget, Cost, Instruction, disassemble, global_operand, instruction_at,
     instructions, is_direct_call, jump_target, taken, target, virtual_call_offset,
@@ -22,6 +23,7 @@ pub use self::x86_64::machine::{Machine, stored_field};
 pub use self::x86_64::placement::{Placement, Rules, place_entry, place_exit, place_mark};
 pub use self::x86_64::shadow_stack::{ProcessFacts, ShadowStack};
 pub use self::x86_64::tracking::TrackedArgument;
+pub use self::x86_64::unwinding::{Registers, STEPPING_PAGE, Step};
 pub use self::x86_64::usdt::usdt_argument;
 
 #[cfg(feature = "testing")]

@@ -11,9 +11,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian as Le, Object, ObjectSection, ReadRef};
+use object::{LittleEndian as Le, Object, ObjectSection, ReadRef, pod};
 
 use super::{OpenError, Warnings, limits};
 
@@ -134,6 +134,21 @@ impl Content {
         let elf = self.elf();
         let section = elf.section_by_name(name)?;
         Some((section.address(), section.data().ok()?))
+    }
+
+    /// The size that it would have with no section compressed.
+    pub fn expanded_len(&self) -> u64 {
+        let expanded = |header: &SectionHeader64<Le>| {
+            let is_compressed = header.sh_flags(Le) & u64::from(elf::SHF_COMPRESSED) != 0;
+            let (start, _) = header.file_range(Le).filter(|_| is_compressed)?;
+            let bytes = self.copy(start, size_of::<CompressionHeader64<Le>>() as u64);
+            let bytes = bytes.ok()?;
+            let (header, _) = pod::from_bytes::<CompressionHeader64<Le>>(&bytes).ok()?;
+            Some(header.ch_size.get(Le))
+        };
+        let elf = self.elf();
+        let sizes = elf.elf_section_table().iter().filter_map(expanded);
+        sizes.fold(self.len, u64::saturating_add)
     }
 
     pub fn build_id(&self) -> Option<String> {

@@ -22,17 +22,6 @@ pub fn separate(binary: &Content, path: &Path, root: &Path) -> Option<Content> {
     let id = binary.build_id();
     let link = binary.elf().gnu_debuglink().ok().flatten();
 
-    let mut candidates: Vec<PathBuf> = Vec::new();
-    if let Some((head, tail)) = id.as_ref().and_then(|id| id.split_at_checked(2)) {
-        candidates.push(format!("{DEBUG_DIRECTORY}/.build-id/{head}/{tail}.debug").into());
-    }
-    let name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
-    if let (Some(name), Some(own)) = (name, path.parent()) {
-        let own = own.strip_prefix("/").unwrap_or(own);
-        let global = Path::new(DEBUG_DIRECTORY).join(own);
-        candidates.extend([own, &own.join(".debug"), &global].map(|parent| parent.join(name)));
-    }
-
     let read_if_matching = |path: &Path| {
         let (name, file) = (path.display().to_string(), open_regular(path)?);
         let debug = Content::of_file(name, file.into(), binary.warnings.clone())?;
@@ -43,10 +32,32 @@ pub fn separate(binary: &Content, path: &Path, root: &Path) -> Option<Content> {
             };
         Ok(matches.then_some(debug))
     };
-    [root, Path::new("/")]
-        .into_iter()
-        .flat_map(|root| candidates.iter().map(|path| root.join(path)))
+    (candidates(binary, path, root).into_iter())
         .find_map(|path| warn_of_limit(binary, &path.to_string_lossy(), read_if_matching(&path))?)
+}
+
+/// The size of the largest file that [`separate`] might read.
+pub fn size(binary: &Content, path: &Path, root: &Path) -> u64 {
+    let sizes = candidates(binary, path, root).into_iter();
+    let sizes = sizes.filter_map(|path| Some(path.metadata().ok()?.len()));
+    sizes.max().unwrap_or(0)
+}
+
+fn candidates(binary: &Content, path: &Path, root: &Path) -> Vec<PathBuf> {
+    let id = binary.build_id();
+    let link = binary.elf().gnu_debuglink().ok().flatten();
+    let mut candidates: Vec<PathBuf> = Vec::new();
+    if let Some((head, tail)) = id.as_ref().and_then(|id| id.split_at_checked(2)) {
+        candidates.push(format!("{DEBUG_DIRECTORY}/.build-id/{head}/{tail}.debug").into());
+    }
+    let name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
+    if let (Some(name), Some(own)) = (name, path.parent()) {
+        let own = own.strip_prefix("/").unwrap_or(own);
+        let global = Path::new(DEBUG_DIRECTORY).join(own);
+        candidates.extend([own, &own.join(".debug"), &global].map(|parent| parent.join(name)));
+    }
+    let roots = [root, Path::new("/")].into_iter();
+    Vec::from_iter(roots.flat_map(|root| candidates.iter().map(|path| root.join(path))))
 }
 
 pub fn embedded(binary: &Content, file_name: &str) -> Option<Content> {

@@ -19,6 +19,12 @@ impl From<object::Error> for OpenError {
     }
 }
 
+impl From<gimli::Error> for OpenError {
+    fn from(_: gimli::Error) -> Self {
+        Self::Unsupported("it is malformed")
+    }
+}
+
 /// The one list of warnings that a binary shares with its debug files.
 #[derive(Clone, Default)]
 pub struct Warnings(Arc<Mutex<Vec<String>>>);

@@ -7,18 +7,22 @@
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, Object, ObjectKind, ObjectSection, elf};
 
 use super::content::{Content, Elf, string_until};
-use super::dwarf::DebugInfo;
+use super::dwarf::{DebugInfo, Lines};
 use super::folding::{self, folded_name};
 use super::relocations::{RelocationTypes, Relocations};
 use super::symbols::{Symbol, Symbols};
-use super::unwind::UnwindIndex;
+use super::unwind::{UnwindIndex, UnwindRule};
 use super::{OpenError, Warnings, debug_file, limits};
+
+/// DWARF is about this many times as large as its compressed form.
+const COMPRESSION: u64 = 3;
 
 pub struct ElfFile {
     file: Arc<File>,
@@ -180,6 +184,19 @@ impl ElfFile {
         self.debug_info.get_or_init(read).as_ref()
     }
 
+    /// Its source lines, from its DWARF or that of its debug file. They are not kept here. Their
+    /// size is taken from `room`, and they are not read if that is too small.
+    pub(crate) fn read_lines(&self, room: &AtomicU64) -> Option<Lines> {
+        let debug_file = || debug_file::separate(&self.content, &self.path, &self.root);
+        Lines::read(&self.content, debug_file, room)
+    }
+
+    /// About how many bytes there are to read in it and in its debug file, once they are expanded.
+    pub(crate) fn weight(&self) -> u64 {
+        let debug_file = debug_file::size(&self.content, &self.path, &self.root);
+        (self.content.expanded_len()).saturating_add(debug_file.saturating_mul(COMPRESSION))
+    }
+
     /// The other functions whose calls also reach `function`, which is known as `label`.
     pub fn folded_with(&self, function: &Symbol, label: &str) -> Vec<String> {
         let symbols = self.symbols().at(function.address);
@@ -209,7 +226,20 @@ impl ElfFile {
 
     /// The DWARF register, and the offset from it, that give the frame base at `address`.
     pub(crate) fn frame_rule(&self, address: u64) -> Option<(gimli::Register, i64)> {
-        self.unwind_index().frame_rule(&self.content, address)
+        let rule = self.unwind_rule(address, [])?;
+        (!rule.is_stored).then_some(rule.frame_base)
+    }
+
+    pub(crate) fn has_unwind_rules(&self, address: u64) -> bool {
+        self.unwind_index().find(address).is_some()
+    }
+
+    pub(crate) fn unwind_rule<const N: usize>(
+        &self,
+        address: u64,
+        registers: [gimli::Register; N],
+    ) -> Option<UnwindRule<N>> {
+        self.unwind_index().rule(&self.content, address, registers)
     }
 
     /// The function, or the separately placed part of one, that holds `address`.
@@ -252,6 +282,20 @@ impl ElfFile {
             whole.get((address - segment.addresses.start) as usize..)
         });
         bytes.unwrap_or_default()
+    }
+
+    /// A copy of the bytes at `addresses`, which spares reading their whole segment.
+    pub(crate) fn copy(&self, addresses: Range<u64>) -> Vec<u8> {
+        let bytes = self.segment(addresses.start).and_then(|segment| {
+            let size = (addresses.end.min(segment.addresses.end)).checked_sub(addresses.start)?;
+            (self.content.copy(self.file_offset(addresses.start)?, size)).ok()
+        });
+        bytes.unwrap_or_default()
+    }
+
+    /// Whether it defines one of `names`, which have ` or ` between them.
+    pub(crate) fn defines(&self, names: &str) -> bool {
+        (names.split(" or ")).any(|name| self.lookup(name).next().is_some())
     }
 
     /// The string at `address`, if no process can have changed it.

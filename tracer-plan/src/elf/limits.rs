@@ -24,6 +24,9 @@ pub const CHECKSUMMED_BYTES: Limit = limit(4 << 30, "it is over 4 GiB, and has n
 pub const EMBEDDED_BYTES: Limit = limit(256 << 20, "it expands to over 256 MiB");
 pub const DWARF_BYTES: Limit = limit(512 << 20, "it is over 512 MiB");
 
+/// Source lines are kept for this much DWARF, of all binaries together.
+pub const ALL_DWARF_BYTES: u64 = 1 << 30;
+
 /// Segments end below this, as user space does, so that no sum of addresses overflows.
 pub const ADDRESS: u64 = 1 << 57;
 

@@ -20,6 +20,7 @@ mod unwind;
 pub mod usdt;
 
 pub use self::dwarf::{DebugInfo, ResultType};
+pub(crate) use self::dwarf::{Declaration, Line, Lines};
 pub use self::failure::{OpenError, Warnings};
 pub use self::file::ElfFile;
 pub use self::folding::folded_name;

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, EndianSlice, LittleEndian};
-use gimli::{Register, UnwindContext, UnwindSection};
+use gimli::{Operation, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection};
 
 use super::content::Content;
 
@@ -15,6 +15,16 @@ type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 
 /// The range of each function and the position of its entry, sorted by address.
 pub struct UnwindIndex(Vec<(Range<u64>, EhFrameOffset)>);
+
+/// How to find a function's caller, from one instruction in it.
+pub struct UnwindRule<const N: usize> {
+    pub frame_base: (Register, i64),
+    /// The frame base is stored at that address, as in a function that aligns its stack.
+    pub is_stored: bool,
+    /// Where each register that was asked for is saved: at an offset from a register, or else from
+    /// the frame base.
+    pub saved: [Option<(Option<Register>, i64)>; N],
+}
 
 impl UnwindIndex {
     pub(super) fn read(content: &Content) -> Self {
@@ -48,16 +58,50 @@ impl UnwindIndex {
         nearest.filter(|(range, _)| range.contains(&address))
     }
 
-    pub(super) fn frame_rule(&self, content: &Content, address: u64) -> Option<(Register, i64)> {
+    /// `None` if the rule is missing, or is any other expression than a register and an offset.
+    pub(super) fn rule<const N: usize>(
+        &self,
+        content: &Content,
+        address: u64,
+        registers: [Register; N],
+    ) -> Option<UnwindRule<N>> {
         let (_, position) = self.find(address)?;
         let (section, bases) = eh_frame(content)?;
         let fde = section.fde_from_offset(&bases, position, Section::cie_from_offset);
         let (fde, mut context) = (fde.ok()?, UnwindContext::new());
         let row = fde.unwind_info_for_address(&section, &bases, &mut context, address);
-        match *row.ok()?.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => Some((register, offset)),
-            CfaRule::Expression(_) => None,
-        }
+        let row = row.ok()?;
+        let evaluate = |expression: UnwindExpression<usize>| {
+            let mut operations = (expression.get(&section).ok()?).operations(fde.cie().encoding());
+            let Operation::RegisterOffset {
+                register, offset, ..
+            } = operations.next().ok()??
+            else {
+                return None;
+            };
+            match [operations.next().ok()?, operations.next().ok()?] {
+                [None, _] => Some(((register, offset), false)),
+                [Some(Operation::Deref { .. }), None] => Some(((register, offset), true)),
+                _ => None,
+            }
+        };
+        let (frame_base, is_stored) = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => ((register, offset), false),
+            CfaRule::Expression(expression) => evaluate(expression)?,
+        };
+        let saved = registers.map(|register| match row.register(register) {
+            RegisterRule::Offset(offset) => Some((None, offset)),
+            RegisterRule::Expression(expression) => {
+                let ((register, offset), is_stored) = evaluate(expression)?;
+                (!is_stored).then_some((Some(register), offset))
+            }
+            _ => None,
+        });
+        Some(UnwindRule {
+            frame_base,
+            is_stored,
+            saved,
+        })
     }
 }
 

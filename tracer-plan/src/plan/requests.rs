@@ -45,11 +45,7 @@ pub struct RuntimeTable {
 impl Requests {
     /// Adds the requests of the profile with this `number`, for the binary with this `index`.
     pub fn gather(&mut self, number: usize, profile: &Profile, index: usize, binary: &Arc<Binary>) {
-        let defines = |names: &String| {
-            names
-                .split(" or ")
-                .any(|name| binary.lookup(name).next().is_some())
-        };
+        let defines = |names: &String| binary.defines(names);
         if !profile.detect.iter().all(defines) {
             return;
         }

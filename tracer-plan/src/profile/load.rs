@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 
-use super::{Profile, document, schema};
+use super::{Frames, Profile, document, frames, schema};
 
 const BUILT_IN: [(&str, &str); 6] = [
     ("starpu", include_str!("../../profiles/starpu.toml")),
@@ -65,5 +65,12 @@ impl Profile {
             let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
             anyhow!("{origin}:{line}:{column}: {}", mistake.message)
         })
+    }
+}
+
+impl Frames {
+    pub fn of_system() -> Self {
+        let text = include_str!("../../profiles/system.toml");
+        document::read(text, frames::frames).expect("built-in profiles are tested")
     }
 }

@@ -1,6 +1,6 @@
 //! Profiles and their probes, once they are parsed.
 
-use super::{EventKind, Field, Pattern, Value};
+use super::{EventKind, Field, Frames, Pattern, Value};
 use crate::elf::ElfFile;
 use crate::expr::{Condition, Expr};
 
@@ -15,6 +15,7 @@ pub struct Profile {
     pub schedulers: Vec<String>,
     /// The workers take their tasks from one queue: none steals, and tasks migrate instead.
     pub has_shared_queue: bool,
+    pub frames: Frames,
     pub probes: Vec<Probe>,
 }
 

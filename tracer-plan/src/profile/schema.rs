@@ -7,6 +7,7 @@ use strum::VariantNames;
 
 use super::document::{TomlTable, TomlValue};
 use super::expression::{MAX_ARGS, Parsed, fail};
+use super::frames::frames;
 use super::template::{self, NameTables};
 use super::{Detail, EventKind, Field, Pattern, Probe, ProbePoint, Profile, Usage, Value};
 use crate::expr::{Atom, Expr};
@@ -16,13 +17,14 @@ const VERSION: &str = "1";
 /// The analyzer reads no runtime with a longer name.
 const MAX_NAME_BYTES: usize = 256;
 
-const PROFILE_KEYS: [&str; 8] = [
+const PROFILE_KEYS: [&str; 9] = [
     "version",
     "name",
     "detect",
     "layout",
     "schedulers",
     "shared_queue",
+    "frames",
     "names",
     "probe",
 ];
@@ -65,6 +67,7 @@ pub fn profile(table: TomlTable<'_>) -> Parsed<Profile> {
         })?,
         schedulers: table.list("schedulers", TomlValue::string)?,
         has_shared_queue: table.flag("shared_queue")?,
+        frames: (table.optional("frames", |item| frames(item.table()?))?).unwrap_or_default(),
         probes: table.list("probe", |item| probe(item.table()?, &names))?,
     })
 }

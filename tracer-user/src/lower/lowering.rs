@@ -18,7 +18,9 @@ use super::events::Runtime;
 use super::hit::Hit;
 use super::names::Names;
 use super::output::Output;
+use super::sources::Sources;
 use super::spans::OpenSpan;
+use super::stacks::{Description, Snapshot, Stacks};
 use super::tables;
 use super::values::Values;
 
@@ -31,6 +33,7 @@ pub struct Lowering {
     /// There is one for each profile, in their order.
     runtimes: Vec<Runtime>,
     calls: Calls,
+    stacks: Stacks,
     /// The tables of workers and nodes.
     tables: Vec<RuntimeTable>,
 }
@@ -44,6 +47,7 @@ impl Lowering {
             runtimes: Vec::from_iter(planner.profiles.iter().map(|_| Runtime::default())),
             planner,
             calls: Calls::default(),
+            stacks: Stacks::default(),
             tables: Vec::new(),
         }
     }
@@ -131,6 +135,11 @@ impl Lowering {
                 Role::LoopBack | Role::TailCall => self.calls.note_jump(values),
             }
         }
+    }
+
+    /// The state and the stack of a thread of this image. All images share the one `sources`.
+    pub fn describe(&mut self, snapshot: Snapshot<'_>, sources: &mut Sources) -> Description<'_> {
+        self.stacks.describe(snapshot, &self.names, sources)
     }
 
     /// Settles what waited on the thread, and forgets it.

@@ -13,6 +13,7 @@ const MAX_NAMES: usize = 1 << 16;
 #[derive(Default)]
 pub struct Names {
     space: AddressSpace,
+    version: u64,
     symbols: HashMap<u64, String>,
     classes: HashMap<u64, Option<String>>,
     learnt: HashMap<u64, String>,
@@ -23,9 +24,15 @@ impl Names {
         &self.space
     }
 
+    /// It changes whenever the address space does.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
     /// An address may mean something else now, so the cached names go.
     pub fn set_space(&mut self, space: AddressSpace) {
         self.space = space;
+        self.version += 1;
         self.symbols.clear();
         self.classes.clear();
     }

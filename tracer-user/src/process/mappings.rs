@@ -35,6 +35,15 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    pub(super) fn without_regions(binary: Arc<Binary>, load_bias: u64) -> Self {
+        Self {
+            binary,
+            load_bias,
+            regions: Vec::new(),
+            has_copy: false,
+        }
+    }
+
     /// The address that the binary states for `address`, if that lies in it.
     pub fn stated(&self, address: u64) -> Option<u64> {
         Some(address.wrapping_sub(self.load_bias)).filter(|stated| self.binary.contains(*stated))

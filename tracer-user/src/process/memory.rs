@@ -10,6 +10,7 @@ use tracer_abi::MAX_TEXT;
 
 use super::handle::Process;
 use super::mappings::{Mapping, print_warnings};
+use super::vdso;
 
 #[derive(Default)]
 pub struct AddressSpace {
@@ -22,9 +23,15 @@ impl AddressSpace {
     /// short, and the hits that are still in the rings need the earlier one for their names.
     pub fn of_live(process: &Process, mappings: &[Mapping]) -> Option<Self> {
         let memory = process.open_memory();
-        process.live_thread(None)?;
-        let mappings = mappings.to_vec();
-        (!mappings.is_empty()).then_some(Self { memory, mappings })
+        let vdso = vdso::mapping(&process.directory());
+        process.live_thread(None).filter(|_| !mappings.is_empty())?;
+        let mappings = mappings.iter().cloned().chain(vdso).collect();
+        Some(Self { memory, mappings })
+    }
+
+    /// The mapping that holds `address`, and the address that its binary states for it.
+    pub fn find(&self, address: u64) -> Option<(&Mapping, u64)> {
+        (self.mappings.iter()).find_map(|mapping| Some((mapping, mapping.stated(address)?)))
     }
 
     pub fn load(&self, address: u64, width: u8) -> Option<u64> {
@@ -72,8 +79,7 @@ impl AddressSpace {
         address: u64,
         read: impl FnOnce(&'a Mapping, u64) -> Option<T>,
     ) -> Option<T> {
-        let locate = |mapping: &'a Mapping| Some((mapping, mapping.stated(address)?));
-        let (mapping, at) = self.mappings.iter().find_map(locate)?;
+        let (mapping, at) = self.find(address)?;
         let found = read(mapping, at);
         print_warnings(&mapping.binary);
         found

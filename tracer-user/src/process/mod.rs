@@ -11,6 +11,7 @@ mod launch;
 mod mappings;
 mod memory;
 mod shadow_stack;
+mod vdso;
 
 pub use self::breakpoints::{Breakpoint, may_copy_itself};
 pub use self::follow::{Change, Follower, Watch};

@@ -21,6 +21,8 @@ pub struct Branches {
     references: Vec<(u64, u64)>,
     /// Each address that a `lea` takes, and the address of the `lea`.
     taken: Vec<(u64, u64)>,
+    /// The same for code whose address is a number in an instruction.
+    numbered: Vec<(u64, u64)>,
 }
 
 impl Branches {
@@ -30,6 +32,7 @@ impl Branches {
         let is_fixed = has_fixed_addresses(elf);
         let mut pointed_to = Vec::from_iter(elf.relocations().pointers.values().copied());
         let (mut references, mut taken) = (Vec::new(), Vec::new());
+        let mut numbered = Vec::new();
         for code in elf.code_segments().map(|segment| &segment.addresses) {
             let mut cuts = vec![code.start];
             cuts.extend(starts.iter().filter(|start| code.contains(start)));
@@ -41,6 +44,8 @@ impl Branches {
                 if is_fixed {
                     pointed_to
                         .extend(numbers_in(instruction).filter(|number| elf.contains(*number)));
+                    let code = numbers_in(instruction).filter(|number| elf.is_code(*number));
+                    numbered.extend(code.map(|address| (address, instruction.ip())));
                 }
                 let target = match global_operand(&instruction) {
                     _ if instruction.op0_kind() == OpKind::NearBranch64 => {
@@ -65,11 +70,13 @@ impl Branches {
         pointed_to.extend(from_data);
         references.sort_unstable();
         taken.sort_unstable();
+        numbered.sort_unstable();
         Self {
             entries: sorted(entries),
             pointed_to: sorted(pointed_to),
             references,
             taken,
+            numbered,
         }
     }
 
@@ -96,6 +103,11 @@ impl Branches {
     /// The addresses of the instructions that take the address `target`.
     pub fn takers(&self, target: u64) -> impl Iterator<Item = u64> {
         paired_with(&self.taken, target)
+    }
+
+    /// The addresses of the instructions that hold the address of the code at `target`, in any way.
+    pub fn holders(&self, target: u64) -> impl Iterator<Item = u64> {
+        (self.takers(target)).chain(paired_with(&self.numbered, target))
     }
 }
 

@@ -4,6 +4,9 @@
 //! to the declaration in its class. Whatever cannot be read is taken to be absent.
 
 use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use gimli::{AttributeValue, DebugInfoOffset, DwAt, DwTag, Dwarf, DwarfSections, EndianSlice};
@@ -33,6 +36,11 @@ pub fn borrow(sections: &DwarfSections<Vec<u8>>) -> Dwarf<Bytes<'_>> {
     sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian))
 }
 
+pub fn unit_starts(sections: &DwarfSections<Vec<u8>>) -> Vec<DebugInfoOffset> {
+    let mut headers = borrow(sections).units();
+    std::iter::from_fn(|| headers.next().ok()??.offset().as_debug_info_offset()).collect()
+}
+
 impl<'a> Units<'a> {
     pub fn new(sections: &'a DwarfSections<Vec<u8>>, starts: &'a [DebugInfoOffset]) -> Self {
         Self {
@@ -50,6 +58,21 @@ impl<'a> Units<'a> {
             *latest = Some(Rc::new(self.dwarf.unit(header).ok()?));
         }
         latest.clone()
+    }
+
+    /// The path of the file with this number in the unit's table of lines.
+    pub fn path(&self, unit: &Unit<Bytes<'a>>, number: u64) -> Option<String> {
+        let header = unit.line_program.as_ref()?.header();
+        let file = header.file(number)?;
+        // Directory 0 is the unit's own.
+        let directory = file
+            .directory(header)
+            .filter(|_| file.directory_index() != 0);
+        let parts = directory.into_iter().chain([file.path_name()]);
+        let parts = parts.filter_map(|part| self.dwarf.attr_string(unit, part).ok());
+        let parts = unit.comp_dir.into_iter().chain(parts);
+        let path = PathBuf::from_iter(parts.map(|part| OsStr::from_bytes(part.slice())));
+        Some(path.to_string_lossy().into_owned())
     }
 
     pub fn entry(&self, position: DebugInfoOffset) -> Option<Entry<'_, 'a>> {
@@ -88,6 +111,15 @@ impl<'a> Entry<'_, 'a> {
     pub fn text(&self, name: DwAt) -> Option<&'a str> {
         let bytes = (self.units.dwarf).attr_string(&self.unit, self.value(name)?);
         str::from_utf8(bytes.ok()?.slice()).ok()
+    }
+
+    /// The path and the line at which it says that it is declared.
+    pub fn declared_at(&self) -> Option<(String, u32)> {
+        let find = |name| self.chain().find(|entry| entry.has(name));
+        let line = find(gimli::DW_AT_decl_line)?.number(gimli::DW_AT_decl_line)?;
+        let owner = find(gimli::DW_AT_decl_file)?;
+        let file = (self.units).path(&owner.unit, owner.number(gimli::DW_AT_decl_file)?)?;
+        Some((file, line.try_into().ok()?))
     }
 
     /// Where the entry that the attribute `name` refers to is, without a look at its unit.

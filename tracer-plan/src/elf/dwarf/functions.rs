@@ -1,5 +1,6 @@
 //! Reads all of a binary's DWARF once, for where each function is described and which were inlined.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
@@ -46,17 +47,14 @@ impl DebugInfo {
         debug_file: impl FnOnce() -> Option<Content>,
         is_code: impl Fn(u64) -> bool,
     ) -> Option<Self> {
-        let separate = (!sections::are_in(binary)).then(debug_file).flatten();
-        let content =
-            Some(separate.as_ref().unwrap_or(binary)).filter(|file| sections::are_in(file))?;
+        let debug_file = LazyCell::new(debug_file);
+        let content = sections::holder(binary, &debug_file)?;
         let warn = |cause| {
             let (name, loss) = (&content.name, "so inlined calls go unnoticed");
             (content.warnings).push(format!("the DWARF of {name} is not read, {loss}: {cause}"));
         };
         let sections = sections::load(content).map_err(warn).ok()?;
-        let mut headers = entries::borrow(&sections).units();
-        let starts = std::iter::from_fn(|| headers.next().ok()??.offset().as_debug_info_offset());
-        let unit_starts = Vec::from_iter(starts);
+        let unit_starts = entries::unit_starts(&sections);
 
         let (units, mut scan) = (Units::new(&sections, &unit_starts), Scan::default());
         for start in &unit_starts {

@@ -1,5 +1,6 @@
 //! Copies a file's DWARF into memory, and expands it if it is compressed.
 
+use std::cell::LazyCell;
 use std::io::Read;
 
 use gimli::{DwarfSections, SectionId};
@@ -18,7 +19,16 @@ const UNWANTED: [SectionId; 4] = [
     SectionId::DebugMacro,
 ];
 
-pub fn are_in(content: &Content) -> bool {
+/// The file that holds the DWARF of `binary`. `debug_file` keeps a separate one.
+pub fn holder<'a>(
+    binary: &'a Content,
+    debug_file: &'a LazyCell<Option<Content>, impl FnOnce() -> Option<Content>>,
+) -> Option<&'a Content> {
+    let own = Some(binary).filter(|file| are_in(file));
+    own.or_else(|| debug_file.as_ref().filter(|file| are_in(file)))
+}
+
+fn are_in(content: &Content) -> bool {
     let name = SectionId::DebugInfo.name();
     content.elf().section_by_name(name).is_some()
 }
@@ -57,4 +67,10 @@ fn expand(header: &CompressionHeader64<Le>, packed: &[u8]) -> Result<Vec<u8>, Op
     let mut bytes = Vec::new();
     (reader.take(header.ch_size.get(Le))).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+pub fn size(sections: &DwarfSections<Vec<u8>>) -> u64 {
+    let mut total = 0;
+    sections.borrow(|bytes| total += bytes.len() as u64);
+    total
 }

@@ -1,0 +1,125 @@
+//! What the code around an address on a stack says: whom it calls, with what, and whether it spins.
+//!
+//! Any binary may be on a stack, so each question copies only the few bytes that it needs.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory};
+use iced_x86::{Mnemonic, OpKind};
+
+use super::abi::{ARGUMENT_REGISTERS, CALLER_SAVED, slot_of};
+use super::decode::{global_operand, written_slots};
+use crate::elf::ElfFile;
+
+/// The lengths of a call, with the usual two first.
+const CALL_BYTES: [u64; 7] = [5, 6, 2, 3, 4, 7, 8];
+const STUB_BYTES: u64 = 16;
+const PAUSE: [u8; 2] = [0xf3, 0x90];
+
+/// No more of a function than this is decoded.
+const FUNCTION_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee<'b> {
+    /// Wherever the loader finds this symbol.
+    Import(&'b str),
+    Local(u64),
+    /// A pointer in a fixed place, which is the binary's own choice.
+    Hook,
+    /// A pointer that was passed or looked up, such as that to the body of a task.
+    Computed,
+}
+
+/// A call, or a jump out of its function.
+pub struct Call<'b> {
+    pub addresses: Range<u64>,
+    pub callee: Callee<'b>,
+    pub is_tail_call: bool,
+    /// The arguments that are fixed addresses, if the code before it is read in a straight line.
+    pub arguments: [Option<u64>; ARGUMENT_REGISTERS.len()],
+}
+
+/// Whom the instruction before `return_address` calls. `None` if that is no call.
+pub fn call_before(elf: &ElfFile, return_address: u64) -> Option<Callee<'_>> {
+    CALL_BYTES.into_iter().find_map(|len| {
+        let call = decode(elf, return_address.checked_sub(len)?..return_address).next()?;
+        let is_call = call.is_call_near() || call.is_call_near_indirect();
+        (is_call && call.next_ip() == return_address).then(|| callee(elf, &call))?
+    })
+}
+
+pub fn calls_in(elf: &ElfFile, function: Range<u64>) -> Vec<Call<'_>> {
+    let (mut calls, mut factory) = (Vec::new(), InstructionInfoFactory::new());
+    let mut known = [None; 16];
+    for instruction in decode(elf, function.clone()) {
+        let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
+        let leaves = match instruction.flow_control() {
+            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
+                !function.contains(&instruction.near_branch_target())
+            }
+            FlowControl::IndirectBranch => instruction.is_ip_rel_memory_operand(),
+            _ => is_call,
+        };
+        if leaves && let Some(callee) = callee(elf, &instruction) {
+            calls.push(Call {
+                addresses: instruction.ip()..instruction.next_ip(),
+                callee,
+                is_tail_call: !is_call,
+                arguments: ARGUMENT_REGISTERS.map(|slot| known[usize::from(slot)]),
+            });
+        }
+        let value = match (instruction.mnemonic(), instruction.op1_kind()) {
+            (Mnemonic::Lea, _) => global_operand(&instruction),
+            (Mnemonic::Mov, OpKind::Register) => {
+                slot_of(instruction.op1_register()).and_then(|slot| known[usize::from(slot)])
+            }
+            (Mnemonic::Mov, _) => instruction.try_immediate(1).ok(),
+            _ => None,
+        };
+        for slot in written_slots(factory.info(&instruction)) {
+            known[usize::from(slot)] = value;
+        }
+        for slot in CALLER_SAVED.into_iter().filter(|_| is_call) {
+            known[usize::from(slot)] = None;
+        }
+    }
+    calls
+}
+
+/// Whether `address` is at or just after the instruction with which a loop says that it waits.
+pub fn is_spinning_at(elf: &ElfFile, address: u64) -> bool {
+    let end = address.saturating_add(PAUSE.len() as u64);
+    let near = elf.copy(address.saturating_sub(PAUSE.len() as u64)..end);
+    // The same bytes may be the end of another instruction.
+    (near.starts_with(&PAUSE) || near.ends_with(&PAUSE))
+        && elf.function_range(address).is_some_and(|function| {
+            let mut pauses = decode(elf, function.start..end)
+                .filter(|instruction| instruction.mnemonic() == Mnemonic::Pause);
+            pauses.any(|pause| pause.ip() == address || pause.next_ip() == address)
+        })
+}
+
+fn callee<'b>(elf: &'b ElfFile, branch: &Instruction) -> Option<Callee<'b>> {
+    let through = |slot| match elf.relocations().symbol_in(slot) {
+        Some(name) => Callee::Import(name),
+        None => (elf.relocations().pointers.get(&slot))
+            .filter(|_| elf.becomes_read_only(slot))
+            .map_or(Callee::Hook, |address| Callee::Local(*address)),
+    };
+    let address = branch.near_branch_target();
+    match global_operand(branch) {
+        Some(slot) => Some(through(slot)),
+        None if branch.op0_kind() != OpKind::NearBranch64 => Some(Callee::Computed),
+        None if elf.is_linkage_table(address) => {
+            let mut stub = decode(elf, address..address.saturating_add(STUB_BYTES));
+            Some((stub.find_map(|jump| global_operand(&jump))).map_or(Callee::Hook, through))
+        }
+        None => elf.is_code(address).then_some(Callee::Local(address)),
+    }
+}
+
+fn decode(elf: &ElfFile, addresses: Range<u64>) -> impl Iterator<Item = Instruction> {
+    let Range { start, end } = addresses;
+    let bytes = elf.copy(start..end.min(start.saturating_add(FUNCTION_BYTES)));
+    Vec::from_iter(Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE)).into_iter()
+}

@@ -1,0 +1,101 @@
+//! Steps from a frame to its caller's, over a copy of the top of a thread's stack.
+//!
+//! Compilers find a frame from `rsp` or from `rbp`, so those two and the instruction pointer are all
+//! that is followed. A function's rule for one instruction is boiled down to a [`Step`], which is
+//! worth keeping: taking it is a few loads.
+
+use std::ops::Range;
+
+use gimli::{Register, X86_64};
+
+use crate::elf::ElfFile;
+
+/// The kernel single-steps a probed instruction on a page of its own, here if that is free.
+pub const STEPPING_PAGE: Range<u64> = 0x7fff_ffff_e000..0x7fff_ffff_f000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    pub ip: u64,
+    pub sp: u64,
+    pub bp: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    frame_base: Slot,
+    /// The frame base is stored in that slot, and is not its address.
+    is_stored: bool,
+    return_address: Slot,
+    saved_bp: Option<Slot>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Slot {
+    Sp(i64),
+    Bp(i64),
+    FrameBase(i64),
+}
+
+impl Step {
+    /// The best guess for code that has no rules.
+    pub const BY_FRAME_POINTER: Self = Self {
+        frame_base: Slot::Bp(16),
+        saved_bp: Some(Slot::FrameBase(-16)),
+        ..Self::AT_ENTRY
+    };
+
+    const AT_ENTRY: Self = Self {
+        frame_base: Slot::Sp(8),
+        is_stored: false,
+        return_address: Slot::FrameBase(-8),
+        saved_bp: None,
+    };
+
+    /// `None` in a thread's outermost frame, and in one that takes another register to find.
+    pub fn at(elf: &ElfFile, address: u64) -> Option<Self> {
+        // A stub pushes only when the loader has yet to bind it.
+        if elf.is_linkage_table(address) {
+            return Some(Self::AT_ENTRY);
+        }
+        if !elf.has_unwind_rules(address) {
+            return Some(Self::BY_FRAME_POINTER);
+        }
+        let rule = elf.unwind_rule(address, [X86_64::RA, X86_64::RBP])?;
+        let slot = |(base, offset): (Option<Register>, i64)| match base {
+            None => Some(Slot::FrameBase(offset)),
+            Some(X86_64::RSP) => Some(Slot::Sp(offset)),
+            Some(X86_64::RBP) => Some(Slot::Bp(offset)),
+            Some(_) => None,
+        };
+        let [return_address, saved_bp] = rule.saved.map(|saved| saved.and_then(slot));
+        Some(Self {
+            frame_base: slot((Some(rule.frame_base.0), rule.frame_base.1))?,
+            is_stored: rule.is_stored,
+            return_address: return_address?,
+            saved_bp,
+        })
+    }
+
+    /// The caller's registers. `stack` is a copy of the memory from the address `top` on.
+    pub fn take(&self, now: Registers, top: u64, stack: &[u8]) -> Option<Registers> {
+        let load = |address: u64| {
+            let bytes = stack.get(usize::try_from(address.checked_sub(top)?).ok()?..)?;
+            Some(u64::from_le_bytes(*bytes.first_chunk()?))
+        };
+        let address = |slot, frame_base: u64| match slot {
+            Slot::Sp(offset) => now.sp.wrapping_add_signed(offset),
+            Slot::Bp(offset) => now.bp.wrapping_add_signed(offset),
+            Slot::FrameBase(offset) => frame_base.wrapping_add_signed(offset),
+        };
+        let sp = address(self.frame_base, 0);
+        let sp = if self.is_stored { load(sp)? } else { sp };
+        // An epilogue's rules still name the slot of a register that it has popped.
+        let bp = self.saved_bp.and_then(|slot| load(address(slot, sp)));
+        let caller = Registers {
+            ip: load(address(self.return_address, sp))?,
+            sp,
+            bp: bp.unwrap_or(now.bp),
+        };
+        (caller.sp > now.sp).then_some(caller)
+    }
+}
