@@ -27,6 +27,7 @@ mod killed;
 mod lifecycle;
 mod lifetimes;
 mod loading;
+mod locations;
 mod openmp;
 mod openmp_kinds;
 mod planner;

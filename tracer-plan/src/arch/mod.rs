@@ -23,7 +23,7 @@ pub use self::x86_64::machine::{Machine, stored_field};
 pub use self::x86_64::placement::{Placement, Rules, place_entry, place_exit, place_mark};
 pub use self::x86_64::shadow_stack::{ProcessFacts, ShadowStack};
 pub use self::x86_64::tracking::TrackedArgument;
-pub use self::x86_64::unwinding::{Registers, STEPPING_PAGE, Step};
+pub use self::x86_64::unwinding::{Registers, Step};
 pub use self::x86_64::usdt::usdt_argument;
 
 #[cfg(feature = "testing")]

@@ -116,7 +116,7 @@ impl Probe {
     }
 
     /// Whether its events are named after the function or the USDT probe that they come from.
-    pub(crate) fn is_named_by_point(&self) -> bool {
+    pub fn is_named_by_point(&self) -> bool {
         use EventKind::{Counter, Instant, Span, SpanBegin};
 
         matches!(self.event, Span | SpanBegin | Instant | Counter)

@@ -14,6 +14,9 @@ const STEAL_WINDOW: usize = 12;
 /// Every access to data that may imply a dependency passes through this function.
 const ACCESS: &str = "_starpu_detect_implicit_data_deps_with_handle";
 
+/// Where a codelet lists its functions for a CPU. No option of a build changes what lies before.
+const CPU_FUNCTIONS: i64 = 48;
+
 pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
         // It returns the task's own name, else the model's symbol, else the codelet's name, which
@@ -22,6 +25,7 @@ pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
         "codelet_name" => returned(binary, "starpu_task_get_name", Some(2)),
         "model_symbol" => returned(binary, "starpu_task_get_name", Some(3)),
         "codelet" => pointer_behind(&value(binary, "codelet_name")?),
+        "codelet_function" => Ok(value(binary, "codelet")?.field(CPU_FUNCTIONS, Int::U64)),
         "job_task" => job_task(binary),
         "task_priority" => task_priority(binary),
         "tag_state" => tag_state(binary).map(|(_, state)| state),

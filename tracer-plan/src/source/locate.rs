@@ -1,6 +1,6 @@
 //! Finds where a task, a region or a span was written, from an address that stands for it.
 //!
-//! The address may be that of a function, a return address, or a location string of libomp's.
+//! The address may be that of a function, of a call in one, or of a location string of libomp's.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -23,24 +23,29 @@ const MAX_CALLERS: usize = 3;
 pub enum Subject {
     /// The function around the address, whoever wrote it.
     Function,
-    /// The program's code that is run at the address, or that returns to it.
+    /// The program's code that the function at the address runs, or the line of any other address.
     Code,
 }
 
-/// `name` is what the trace calls it. `None` if the address is neither code nor a location string.
+/// `name` is what the trace calls it. `None` if the address tells no more than that.
 pub fn locate(module: &Module, address: u64, subject: Subject, name: &str) -> Option<Location> {
     let binary = &module.binary;
     if !binary.is_code(address) {
         return location_string::read(binary, address);
     }
-    // A call that never returns may end its function.
-    let function = (binary.function_range(address))
-        .or_else(|| binary.function_range(address.checked_sub(1)?))?;
-    Some(match subject {
+    let function = binary.function_range(address)?;
+    if let Some(symbol) = binary.symbols().containing(address)
+        && !(binary.folded_with(symbol, &symbol.name().readable())).is_empty()
+    {
+        return None;
+    }
+    let location = match subject {
         Subject::Function => read(module, function).own.location(),
         Subject::Code if function.start == address => body(module, function, name),
         Subject::Code => call(module, function, address),
-    })
+    };
+    let is_by_address = location.function.starts_with(&format!("{binary}+"));
+    (location.line.is_some() || !is_by_address).then_some(location)
 }
 
 fn read(module: &Module, addresses: Range<u64>) -> Function {
@@ -98,7 +103,7 @@ fn by_callers(module: &Module, function: u64) -> Option<String> {
     Some(names::shortened(&names.join(" or ")))
 }
 
-fn call(module: &Module, addresses: Range<u64>, return_address: u64) -> Location {
+fn call(module: &Module, addresses: Range<u64>, address: u64) -> Location {
     let (start, mut function) = (
         addresses.start,
         Function::by_symbol(module, addresses.start),
@@ -109,13 +114,11 @@ fn call(module: &Module, addresses: Range<u64>, return_address: u64) -> Location
             .into();
     }
     function.read_lines(module, addresses.clone());
-    let scopes = function.scopes_at(return_address - 1);
+    let scopes = function.scopes_at(address);
     let innermost = scopes.iter().rfind(|scope| scope.owner == Owner::Program);
     let location = innermost.unwrap_or(&scopes[0]).location();
     let calls = arch::calls_in(&module.binary, addresses);
-    let call = calls
-        .iter()
-        .find(|call| call.addresses.end == return_address);
+    let call = calls.iter().find(|call| call.addresses.contains(&address));
     let stated = call.and_then(|call| location_string::read(&module.binary, call.arguments[0]?));
     (stated.filter(|_| location.line.is_none())).unwrap_or(location)
 }

@@ -14,10 +14,11 @@ use tracer_abi::FILTERED_SAMPLING;
 use tracer_plan::plan::Planner;
 
 use super::governor::Governor;
+use super::locations::Locations;
 use super::message::{LiveProbes, Message, Notice, slot_of};
 use super::processes::{ProbedSite, RecordedProcess};
 use crate::engine::{Engine, Lifecycle};
-use crate::lower::Hit;
+use crate::lower::{Hit, Sources};
 use crate::sink::Sink;
 
 pub struct Dispatch<S> {
@@ -36,6 +37,8 @@ pub struct Dispatch<S> {
     processes: BTreeMap<u32, RecordedProcess>,
     /// For each pid that has had sites, the first image number of its next or current process.
     first_images: BTreeMap<u32, u32>,
+    sources: Sources,
+    locations: Locations,
     planner: Arc<Planner>,
 }
 
@@ -56,6 +59,8 @@ impl<S: Sink> Dispatch<S> {
             sites: Vec::new(),
             processes: BTreeMap::new(),
             first_images: BTreeMap::new(),
+            sources: Sources::new(planner.clone()),
+            locations: Locations::default(),
             planner,
         }
     }
@@ -157,6 +162,9 @@ impl<S: Sink> Dispatch<S> {
                 process
                     .lowering
                     .hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
+                if !process.lowering.names.sightings.fresh.is_empty() {
+                    self.locations.ask(process, &mut self.sources);
+                }
             }
         }
     }
@@ -187,6 +195,10 @@ impl<S: Sink> Dispatch<S> {
         }
     }
 
+    pub fn define_locations(&mut self) {
+        self.locations.define_known(&self.processes, &mut self.sink);
+    }
+
     pub fn define_overheads(&mut self) {
         for process in self.processes.values() {
             self.sink.define(Definition::Overhead(process.meter.total));
@@ -205,6 +217,7 @@ impl<S: Sink> Dispatch<S> {
         self.review(true);
         self.define_overheads();
         self.reread_tables();
+        self.locations.define_all(&self.processes, &mut self.sink);
         for process in std::mem::take(&mut self.processes).into_values() {
             process.lowering.finish(end_ns, &mut self.sink);
         }

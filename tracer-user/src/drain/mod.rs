@@ -7,6 +7,7 @@
 mod budget;
 mod dispatch;
 mod governor;
+mod locations;
 mod merge;
 mod message;
 mod processes;

@@ -65,6 +65,17 @@ impl RecordedProcess {
         }
     }
 
+    /// The last image of which anything was recorded.
+    pub fn latest_image(&self) -> Image {
+        Image {
+            number: self
+                .image
+                .number
+                .saturating_sub(u32::from(!self.is_recorded)),
+            ..self.image
+        }
+    }
+
     /// Puts the description of more probes in the trace. They may be all that there are now.
     pub fn describe(
         &mut self,

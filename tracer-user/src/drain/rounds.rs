@@ -147,6 +147,7 @@ impl<E: Engine, S: Sink> Drain<E, S> {
         }
         dispatch.governor.notices.drain(..).for_each(tell);
         dispatch.looks.clear();
+        dispatch.define_locations();
         if overheads {
             dispatch.define_overheads();
         }

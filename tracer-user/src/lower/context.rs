@@ -7,7 +7,7 @@ use tracer_plan::profile::{Field, Profile};
 
 use super::names::Names;
 use super::output::Output;
-use super::values::Values;
+use super::values::{UNREADABLE, Values};
 
 /// One action of one hit.
 pub struct Context<'a> {
@@ -24,6 +24,16 @@ impl<'a> Context<'a> {
     pub fn text(&mut self, field: Field) -> Option<Cow<'a, str>> {
         let literal = self.values.literal(field).map(Cow::Borrowed);
         literal.or_else(|| self.values.text(field, self.names))
+    }
+
+    /// The name of a task or a span, whose source is then looked up.
+    #[inline(always)]
+    pub fn name(&mut self) -> Option<Cow<'a, str>> {
+        let name = self.text(Field::Name)?;
+        if let Some(address) = self.values.code().filter(|_| name != UNREADABLE) {
+            self.names.note_code(&name, address);
+        }
+        Some(name)
     }
 
     #[inline]

@@ -227,7 +227,7 @@ impl Runtime {
         {
             self.creators.insert(task, creator);
         }
-        let name = cx.text(Field::Name);
+        let name = cx.name();
         cx.emit(Kind::TaskSubmit {
             task,
             name: name.as_deref(),
@@ -248,7 +248,7 @@ impl Runtime {
                 task: Some(task),
             });
         }
-        let name = cx.text(Field::Name);
+        let name = cx.name();
         cx.emit(Kind::TaskStart {
             task,
             name: name.as_deref(),
@@ -375,7 +375,7 @@ fn begin_span<'a>(
     cx: &mut Context<'a>,
 ) -> (Cow<'a, str>, OpenSpan) {
     let state = cx.text(Field::State);
-    let name = cx.text(Field::Name).unwrap_or_default();
+    let name = cx.name().unwrap_or_default();
     let span = spans.fresh_id();
     cx.emit(Kind::SpanBegin {
         span,

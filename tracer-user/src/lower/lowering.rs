@@ -11,6 +11,7 @@ use trace_format::definition::{Coverage, SwitchedOff};
 use trace_format::{Definition, Event, Kind, Source};
 use tracer_plan::plan::{Action, Operand, Planner, Role, RuntimeTable, Site, Switch, Switches};
 use tracer_plan::profile::{EventKind, Field};
+use tracer_plan::source::Subject;
 
 use super::calls::{Call, Calls};
 use super::context::Context;
@@ -198,10 +199,27 @@ impl Lowering {
             if is_at_exit(action) {
                 call.defer(site, frame.hit);
             } else {
-                (call.spans).extend(self.event(&Values::new(action, frame.hit), output));
+                let values = &Values::new(action, frame.hit);
+                (call.spans).extend(self.event(values, output));
+                self.note_function(site, values);
             }
         }
         Some(call)
+    }
+
+    /// A span with no name of its own stands for the function that it times.
+    fn note_function(&mut self, site: &Site, values: &Values<'_>) {
+        if let Role::Event {
+            origin,
+            kind: EventKind::Span,
+            ..
+        } = values.action.role
+            && self.planner.profiles[origin.profile].probes[origin.probe].is_named_by_point()
+            && let Some(name) = values.literal(Field::Name)
+        {
+            let find = || Some((&site.binary, site.address));
+            self.names.sightings.note(name, Subject::Function, find);
+        }
     }
 
     fn leave(&mut self, frame: &Values<'_>, output: &mut dyn Output) {

@@ -3,8 +3,10 @@
 
 use foldhash::HashMap;
 use tracer_plan::elf::SymbolName;
+use tracer_plan::source::Subject;
 
 use super::hit;
+use super::sightings::Sightings;
 use crate::process::AddressSpace;
 
 /// Bounds each table, whose keys the traced program chooses.
@@ -12,12 +14,18 @@ const MAX_NAMES: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Names {
+    pub sightings: Sightings,
     space: AddressSpace,
     version: u64,
     symbols: HashMap<u64, String>,
     classes: HashMap<u64, Option<String>>,
     learnt: HashMap<u64, String>,
+    bearers: Bearers,
 }
+
+/// For each name that was found at an address, the first place to have it.
+#[derive(Default)]
+struct Bearers(HashMap<String, String>);
 
 impl Names {
     pub fn space(&self) -> &AddressSpace {
@@ -47,7 +55,17 @@ impl Names {
     pub fn symbol(&mut self, address: u64) -> &str {
         bounded(&mut self.symbols)
             .entry(address)
-            .or_insert_with(|| self.space.describe(address))
+            .or_insert_with(|| {
+                self.bearers
+                    .unique(self.space.describe(address), address, &self.space)
+            })
+    }
+
+    /// `name` stands for the code at `address`.
+    #[inline]
+    pub fn note_code(&mut self, name: &str, address: u64) {
+        let find = || (self.space.find(address)).map(|(mapping, at)| (&mapping.binary, at));
+        self.sightings.note(name, Subject::Code, find);
     }
 
     /// From the class's run-time type information, which stripping leaves in place.
@@ -59,7 +77,11 @@ impl Names {
             // A star marks a type that is local to its file.
             let symbol = format!("_ZTS{}", mangled.trim_start_matches('*'));
             let readable = SymbolName::new(&symbol).with_parameters();
-            Some(unqualified(readable.trim_start_matches("typeinfo name for ")).to_owned())
+            let name = unqualified(readable.trim_start_matches("typeinfo name for "));
+            Some(
+                self.bearers
+                    .unique(name.to_owned(), virtual_table, &self.space),
+            )
         };
         bounded(&mut self.classes)
             .entry(virtual_table)
@@ -75,6 +97,21 @@ impl Names {
 
     pub fn learnt(&self, id: u64) -> Option<&str> {
         self.learnt.get(&id).map(String::as_str)
+    }
+}
+
+impl Bearers {
+    /// Two files may each have a static `work`, and a function may be overloaded. All but the first
+    /// to be seen get their place after their name.
+    fn unique(&mut self, name: String, address: u64, space: &AddressSpace) -> String {
+        let Some((mapping, at)) = space.find(address).filter(|_| self.0.len() < MAX_NAMES) else {
+            return name;
+        };
+        let place = format!("{}+{at:#x}", mapping.binary.file_name());
+        match *self.0.entry(name.clone()).or_insert_with(|| place.clone()) == place {
+            true => name,
+            false => format!("{name}@{place}"),
+        }
     }
 }
 

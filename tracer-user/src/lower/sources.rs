@@ -9,9 +9,10 @@ use foldhash::HashMap;
 use trace_format::definition::Location;
 use tracer_plan::Binary;
 use tracer_plan::plan::Planner;
-use tracer_plan::source::{self, Function, Module, Owner, Rules, Subject};
+use tracer_plan::source::{self, Function, Module, Owner, Rules};
 
 use super::reader::{Answer, Reader};
+use super::sightings::Sighting;
 use crate::process::print_warnings;
 
 /// The functions that were read are forgotten when they have this many scopes, of about 60 bytes.
@@ -106,15 +107,13 @@ impl Sources {
         Ok(Some(self.functions.entry(key).or_insert(function).clone()))
     }
 
-    pub(super) fn locate(
-        &mut self,
-        binary: &Arc<Binary>,
-        address: u64,
-        subject: Subject,
-        name: String,
-    ) -> Answer<Option<Location>> {
-        let (module, is_small) = self.open(binary);
-        let locate = move || source::locate(&module, address, subject, &name);
+    pub fn locate(&mut self, sighting: Sighting) -> Answer<Option<Location>> {
+        let (module, is_small) = self.open(&sighting.binary);
+        let locate = move || {
+            let found = source::locate(&module, sighting.address, sighting.subject, &sighting.name);
+            print_warnings(&module.binary);
+            found
+        };
         match is_small {
             true => Answer::Final(Some(locate())),
             false => self.source_reader.queue(locate),

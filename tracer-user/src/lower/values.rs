@@ -15,7 +15,7 @@ use super::hit::{self, Hit};
 use super::names::Names;
 
 /// Stands for a name that exists but could not be read, which is not the same as having none.
-const UNREADABLE: &str = "(unreadable)";
+pub const UNREADABLE: &str = "(unreadable)";
 
 /// It is passed by reference: copying what was just written stalls the processor, on every hit.
 pub struct Values<'a> {
@@ -84,6 +84,19 @@ impl<'a> Values<'a> {
             Ok(text) => (!text.is_empty()).then_some(text),
             Err(missing) => (missing == Missing::Unreadable).then_some(UNREADABLE.into()),
         }
+    }
+
+    /// The address of the code that the event's name stands for: its `code`, or else the first
+    /// that its name takes a symbol from.
+    #[inline]
+    pub fn code(&self) -> Option<u64> {
+        if self.has(Field::Code) {
+            return self.number(Field::Code).filter(|address| *address != 0);
+        }
+        (self.pieces(Field::Name)?.iter().flatten()).find_map(|text| match text {
+            Text::Symbol(operand) => self.operand(operand).ok(),
+            _ => None,
+        })
     }
 
     /// The text of a field that needs no reading, as the name of most spans and instants.

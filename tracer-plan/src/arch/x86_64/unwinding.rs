@@ -4,14 +4,9 @@
 //! that is followed. A function's rule for one instruction is boiled down to a [`Step`], which is
 //! worth keeping: taking it is a few loads.
 
-use std::ops::Range;
-
 use gimli::{Register, X86_64};
 
 use crate::elf::ElfFile;
-
-/// The kernel single-steps a probed instruction on a page of its own, here if that is free.
-pub const STEPPING_PAGE: Range<u64> = 0x7fff_ffff_e000..0x7fff_ffff_f000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {

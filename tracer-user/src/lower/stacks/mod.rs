@@ -11,9 +11,7 @@ mod text;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use trace_format::stack;
 pub use tracer_plan::arch::Registers;
-use tracer_plan::arch::STEPPING_PAGE;
 
 use self::frame::{Frame, Position};
 use super::names::Names;
@@ -59,11 +57,6 @@ impl Stacks {
         names: &Names,
         sources: &mut Sources,
     ) -> Description<'_> {
-        let ip = snapshot.registers.ip;
-        if STEPPING_PAGE.contains(&ip) && names.space().find(ip).is_none() {
-            let state = Some(stack::state::RUNTIME);
-            return Description { state, stack: None };
-        }
         if self.version != names.version() || self.known.len() >= MAX_FRAMES {
             self.known.clear();
             self.version = names.version();
