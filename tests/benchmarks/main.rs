@@ -6,6 +6,7 @@
 mod harness;
 
 mod events;
+mod kernel;
 mod recorder;
 mod sites;
 mod starpu;
@@ -18,9 +19,10 @@ const ROUNDS: usize = 5;
 type Part = (&'static str, fn(&Scene));
 
 fn main() {
-    let parts: [Part; 6] = [
+    let parts: [Part; 7] = [
         ("events", events::run),
         ("starpu", starpu::run),
+        ("kernel", kernel::run),
         ("latency", recorder::start_idle_and_stop),
         ("flat-out", recorder::flat_out),
         ("drain", recorder::drain_rate),

@@ -95,6 +95,13 @@ impl Line {
             }
             Kind::Dependency { before, after, .. } => format!("{after} awaits {before}"),
             Kind::ImageEnd { image } => format!("{name} {image}"),
+            Kind::ThreadSleep {
+                cause: Some(cause), ..
+            } => format!("{name} {cause}"),
+            Kind::ThreadWake { waker: Some(tid) } => format!("{name} by {tid}"),
+            Kind::KernelLoss {
+                count: Some(count), ..
+            } => format!("{name} {count}"),
             _ => name.to_owned(),
         };
         Self {

@@ -52,13 +52,11 @@ fn no_privilege() {
 }
 
 #[test]
-fn the_doctor_tries_a_real_probe() {
+fn the_doctor_tries_a_real_probe_and_the_schedulers_programs() {
+    let said = scene!().run(&[TRACER, "doctor"]).success().stdout;
     assert!(
-        scene!()
-            .run(&[TRACER, "doctor"])
-            .success()
-            .stdout
-            .contains("a hit costs")
+        said.contains("a hit costs") && said.contains("ok    scheduler"),
+        "{said}"
     );
 }
 
@@ -66,7 +64,13 @@ fn the_doctor_tries_a_real_probe() {
 fn no_known_runtime() {
     let scene = scene!();
     let workload = waiting_ticks(&scene, "0");
-    let words = ["no known runtime", "starpu", "libc.so.6", "--span"];
+    let words = [
+        "no known runtime",
+        "starpu",
+        "libc.so.6",
+        "--span",
+        "--profile threads",
+    ];
     scene
         .run(&[TRACER, "attach", "--pid", &workload.pid().to_string()])
         .failure(1, &words);

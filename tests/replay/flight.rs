@@ -9,7 +9,7 @@ use tracer::sink::{FlightPlan, FlightRecorder};
 use crate::story::{MILLISECOND, PID, SECOND, Story};
 
 /// It keeps one second.
-fn flight() -> Story<FlightRecorder> {
+pub fn flight() -> Story<FlightRecorder> {
     let plan = FlightPlan {
         keep: Duration::from_secs(1),
         limits: Vec::new(),
@@ -21,7 +21,7 @@ fn flight() -> Story<FlightRecorder> {
 }
 
 /// Lets all that has happened leave the window.
-fn forget(story: &mut Story<FlightRecorder>) {
+pub fn forget(story: &mut Story<FlightRecorder>) {
     for _ in 0..25 {
         story.round();
         story.wait(100 * MILLISECOND);

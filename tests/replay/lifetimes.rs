@@ -88,7 +88,13 @@ fn an_image_of_which_nothing_was_recorded_has_no_number() {
     for _ in 0..3 {
         story.happen(PID, Lifecycle::Exec);
         story.send(Message::Replaced { pid: PID });
-        story.happen(PID, Lifecycle::ThreadBegin { tid: 101 });
+        story.happen(
+            PID,
+            Lifecycle::ThreadBegin {
+                tid: 101,
+                creator: PID,
+            },
+        );
     }
     story.probe(PID);
     story.exit(PID);
@@ -102,7 +108,13 @@ fn an_image_of_which_nothing_was_recorded_has_no_number() {
 fn a_thread_that_gets_a_used_id_is_another_worker() {
     let mut story = Story::new();
     for _ in 0..2 {
-        story.happen(PID, Lifecycle::ThreadBegin { tid: 101 });
+        story.happen(
+            PID,
+            Lifecycle::ThreadBegin {
+                tid: 101,
+                creator: PID,
+            },
+        );
         story.hit(101, "start", &[TASK]);
         story.happen(PID, Lifecycle::ThreadEnd { tid: 101 });
     }
@@ -126,7 +138,13 @@ fn other_processes_of_the_host_leave_nothing_in_the_trace() {
     let mut story = Story::new();
     story.exit(PID);
     for stranger in [PID, 999] {
-        story.happen(stranger, Lifecycle::ThreadBegin { tid: 1000 });
+        story.happen(
+            stranger,
+            Lifecycle::ThreadBegin {
+                tid: 1000,
+                creator: PID,
+            },
+        );
         story.happen(stranger, Lifecycle::Exec);
     }
     assert_eq!(story.stop_and_read().texts(), ["image_end 0"]);

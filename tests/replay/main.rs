@@ -10,6 +10,7 @@ mod story;
 
 mod calls;
 mod flight;
+mod kernel;
 mod lifetimes;
 mod losses;
 mod ordering;

@@ -69,6 +69,8 @@ static PLAN: LazyLock<(Arc<Planner>, Vec<Arc<Site>>)> = LazyLock::new(|| {
 pub struct Story<S = TraceFile> {
     pub drain: Drain<Replay, S>,
     pub warnings: Vec<String>,
+    /// Whether the drain has asked the session for a census.
+    pub needs_census: bool,
     /// Hits are on the sites from this one on, which are the latest unless a story says otherwise.
     pub first_site: u32,
     next_site: u32,
@@ -100,6 +102,7 @@ impl<S: Sink> Story<S> {
         let mut story = Self {
             drain: Drain::new(Replay::default(), sink, PLAN.0.clone(), governor, inbox, 0),
             warnings: Vec::new(),
+            needs_census: false,
             first_site: 1,
             next_site: 1,
             messages,
@@ -227,7 +230,11 @@ impl<S: Sink> Story<S> {
     /// The drain makes one round, and says whether the recording is over.
     pub fn round(&mut self) -> Option<End> {
         self.wait(10);
-        (self.drain.round(|notice| note(&mut self.warnings, notice))).unwrap()
+        let tell = |notice| {
+            self.needs_census |= matches!(notice, Notice::NeedsCensus);
+            note(&mut self.warnings, notice);
+        };
+        self.drain.round(tell).unwrap()
     }
 
     /// How many events have reached the sink.

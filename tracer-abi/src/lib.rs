@@ -6,6 +6,7 @@
 
 #![no_std]
 
+pub mod kernel;
 mod recipe;
 
 pub use recipe::{MAX_STEPS, Memory, Outcome, Recipe, Slots, Step, TextRead, flag, slot};
@@ -86,8 +87,8 @@ pub struct PidNamespace {
 
 /// Memory that both sides map, in which the program counts what did not fit in a ring.
 #[repr(C)]
-pub struct Losses {
+pub struct Losses<const SITES: usize = MAX_SITES> {
     /// When the first loss since the tracer last looked happened, or 0.
     pub since_ns: u64,
-    pub by_site: [u64; MAX_SITES],
+    pub by_site: [u64; SITES],
 }

@@ -8,6 +8,7 @@
 #![feature(core_intrinsics)]
 #![expect(internal_features, reason = "core has no atomic add for this target")]
 
+mod common;
 mod output;
 mod thread;
 
@@ -72,15 +73,4 @@ pub fn hit(context: ProbeContext) -> u32 {
         output::count_loss(&header);
     }
     0
-}
-
-/// The kernel lends its memory-reading helpers only to programs that may be used under the GPL.
-#[unsafe(link_section = "license")]
-#[unsafe(no_mangle)]
-static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
-
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    // The verifier refuses a program that can get here.
-    loop {}
 }

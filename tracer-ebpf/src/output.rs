@@ -1,9 +1,7 @@
 //! Writes records to the thread's ring, and counts those that do not fit.
 
-use core::intrinsics::{AtomicOrdering, atomic_xadd};
-
-use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_NO_WAKEUP};
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, RingBuf};
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps};
 use aya_ebpf::helpers::generated::{
     bpf_get_prandom_u32, bpf_probe_read_user, bpf_probe_read_user_str,
 };
@@ -11,17 +9,13 @@ use aya_ebpf::macros::btf_map;
 use tracer_abi::{FILTERED, FILTERED_SAMPLING, MAX_RINGS, MAX_STEPS, MAX_TEXT};
 use tracer_abi::{Header, Losses, Memory, Slots, TextRead, slot};
 
-/// The loader makes the rings; this size is only their template's.
-type Ring = RingBuf<u8, 4096>;
+use crate::common::{self, NO_WAKEUP, Ring};
 
 #[btf_map]
 static RINGS: ArrayOfMaps<Ring, MAX_RINGS> = ArrayOfMaps::new();
 
 #[btf_map]
 static LOSSES: Array<Losses, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
-
-/// A wake-up would nearly double the cost of a hit, so the tracer drains on a timer.
-const NO_WAKEUP: u64 = BPF_RB_NO_WAKEUP as u64;
 
 /// A reservation must have a constant size. Most strings fit in this one.
 const SHORT_TEXT: usize = 64;
@@ -129,17 +123,5 @@ impl Memory for Output {
 
 #[inline(always)]
 pub fn count_loss(hit: &Header) {
-    let Some(losses) = LOSSES.get_ptr_mut(0) else {
-        return;
-    };
-    let site = hit.site as usize % tracer_abi::MAX_SITES;
-    // SAFETY: `losses` is the map's value, and `site` is in range. Two threads may race to set
-    // `since_ns`; both times precede the end of either hit, which is all that a gap needs.
-    unsafe {
-        atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(&raw mut (*losses).by_site[site], 1);
-        let since = &raw mut (*losses).since_ns;
-        if since.read_volatile() == 0 {
-            since.write_volatile(hit.time_ns);
-        }
-    }
+    common::count_loss(LOSSES.get_ptr_mut(0), hit.site, hit.time_ns);
 }

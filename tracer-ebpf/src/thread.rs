@@ -2,19 +2,11 @@
 
 use core::mem::MaybeUninit;
 
-use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_task, bpf_probe_read_kernel};
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_task};
 use aya_ebpf::programs::ProbeContext;
 use tracer_abi::{PidNamespace, Slots, slot};
 
-/// The kernel's `MAX_PID_NS_LEVEL`.
-const MAX_NAMESPACE_DEPTH: u64 = 32;
-
-/// The kernel's `struct upid`: a thread's id in one of the namespaces that enclose it.
-#[repr(C)]
-struct NamespacedId {
-    id: u32,
-    namespace: u64,
-}
+use crate::common::{kernel, namespaced_id};
 
 /// The thread's id in the tracer's pid namespace.
 #[inline(always)]
@@ -23,19 +15,8 @@ pub fn id(tracer: &PidNamespace) -> u32 {
     if tracer.inode == 0 {
         return global;
     }
-    namespaced_id(tracer).unwrap_or(global)
-}
-
-#[inline(always)]
-fn namespaced_id(tracer: &PidNamespace) -> Option<u32> {
-    let numbers = task_field::<u64>(tracer.task_to_pid)? + u64::from(tracer.pid_to_numbers);
-    for level in 1..MAX_NAMESPACE_DEPTH + 1 {
-        let entry: NamespacedId = kernel(numbers + level * size_of::<NamespacedId>() as u64)?;
-        if kernel::<u32>(entry.namespace + u64::from(tracer.namespace_to_inode))? == tracer.inode {
-            return Some(entry.id);
-        }
-    }
-    None
+    // SAFETY: the helper takes no arguments.
+    namespaced_id(unsafe { bpf_get_current_task() }, tracer).unwrap_or(global)
 }
 
 #[inline(always)]
@@ -79,10 +60,4 @@ pub fn load_registers<'s>(
 fn task_field<T>(offset: u32) -> Option<T> {
     // SAFETY: the helper takes no arguments.
     kernel(unsafe { bpf_get_current_task() } + u64::from(offset))
-}
-
-#[inline(always)]
-fn kernel<T>(address: u64) -> Option<T> {
-    // SAFETY: the helper fails on a bad address, and `T` is only ever made of integers.
-    unsafe { bpf_probe_read_kernel(address as *const T) }.ok()
 }

@@ -75,7 +75,7 @@ pub fn explain_no_runtime(profile: Option<&str>, binaries: &[Arc<Binary>]) -> St
             format!("nothing that the profile `{name}` probes was found\n  searched: {searched}")
         }
         None => format!(
-            "no known runtime was found (known: {})\n  searched: {searched}\n  name functions with --span, or describe the runtime with --profile FILE; `tracer list` shows what there is",
+            "no known runtime was found (known: {})\n  searched: {searched}\n  name functions with --span, or describe the runtime with --profile FILE; `tracer list` shows what there is\n  --profile threads shows where the threads of any program spend their time",
             Profile::built_in_names()
         ),
     })

@@ -18,6 +18,9 @@ const BUILT_IN: [(&str, &str); 6] = [
     ("sdk", include_str!("../../profiles/sdk.toml")),
 ];
 
+/// The name that `--profile` takes for any threaded program. It has no probes, and so no text.
+pub const THREADS: &str = "threads";
+
 /// This is far above any real profile, and low enough that a wrong path cannot fill the memory.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -38,7 +41,7 @@ impl Profile {
         }
         let Ok(metadata) = Path::new(name).metadata() else {
             let known = Self::built_in_names();
-            bail!("there is no profile `{name}`: name a TOML file, or one of {known}");
+            bail!("there is no profile `{name}`: name a TOML file, or one of {known}, {THREADS}");
         };
         // A pipe, as from `<(...)`, will do. To open a device might set it going.
         if !metadata.is_file() && !metadata.file_type().is_fifo() {

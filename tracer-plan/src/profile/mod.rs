@@ -21,6 +21,7 @@ pub use self::command_line::{call_probe, span_probe, usdt_probe};
 pub use self::event::{EventKind, Field};
 pub use self::expression::MAX_ARGS;
 pub use self::frames::{Frames, Purpose};
+pub use self::load::THREADS;
 pub use self::model::{Detail, Layout, Probe, ProbePoint, Profile};
 pub use self::pattern::Pattern;
 pub use self::value::{Text, Usage, Value};

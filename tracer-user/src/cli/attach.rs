@@ -36,7 +36,10 @@ pub struct Targets {
 
 impl Attach {
     pub fn execute(self) -> anyhow::Result<()> {
-        let (mut planning, recording) = (self.selection.planning()?, self.recording);
+        let (mut planning, recording) = (
+            self.selection.planning(&self.recording.probing)?,
+            self.recording,
+        );
         let processes = self.targets.open()?;
         if recording.dry_run {
             return dry_run::print(&mut planning, &processes);

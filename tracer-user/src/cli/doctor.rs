@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::engine::bpf;
+use super::options::SAMPLE_RATE;
+use crate::engine::HitCosts;
+use crate::engine::bpf::{self, KernelRequest, Scheduler};
 use crate::sys::bpf::Method;
 use crate::sys::privilege::{self, Capability, holds};
 
@@ -34,7 +36,7 @@ pub fn execute() -> anyhow::Result<bool> {
     );
     let btf = present(
         "/sys/kernel/btf/vmlinux",
-        "thread-locals, and a tracer inside a container, need CONFIG_DEBUG_INFO_BTF",
+        "switches, samples, thread-locals and a tracer inside a container, need CONFIG_DEBUG_INFO_BTF",
     );
     let mut checks = vec![
         ("kernel", Verdict::Good(version)),
@@ -44,7 +46,10 @@ pub fn execute() -> anyhow::Result<bool> {
         ("ptrace", ptrace()),
     ];
     match privilege::check() {
-        Ok(()) => checks.extend([("privilege", reach()), ("probes", probes())]),
+        Ok(()) => {
+            checks.push(("privilege", reach()));
+            checks.extend(try_loading());
+        }
         Err(error) => checks.push(("privilege", Verdict::Broken(error.to_string()))),
     }
     print(&checks)
@@ -114,17 +119,34 @@ fn reach() -> Verdict {
     }
 }
 
-fn probes() -> Verdict {
-    let test = match bpf::load(SMALLEST_RING, None) {
-        Ok((_, _, test)) => test,
-        Err(error) => return Verdict::Broken(format!("{error:#}")),
-    };
-    let [emulated, stepped] =
-        [test.costs.emulated_ns, test.costs.stepped_ns].map(|ns| ns as f64 / 1e3);
+fn try_loading() -> Vec<(&'static str, Verdict)> {
+    let sample_rate = SAMPLE_RATE;
+    match bpf::load(
+        SMALLEST_RING,
+        None,
+        KernelRequest::Scheduling { sample_rate },
+    ) {
+        Ok(loaded) => vec![
+            ("probes", probes(loaded.test.method, loaded.test.costs)),
+            ("scheduler", scheduler(loaded.scheduler)),
+        ],
+        Err(error) => vec![("probes", Verdict::Broken(format!("{error:#}")))],
+    }
+}
+
+fn scheduler(scheduler: Scheduler) -> Verdict {
+    match scheduler.shortfall {
+        Some(shortfall) => Verdict::Limited(shortfall),
+        None => Verdict::Good("switches, wake-ups and samples can be recorded".into()),
+    }
+}
+
+fn probes(method: Method, costs: HitCosts) -> Verdict {
+    let [emulated, stepped] = [costs.emulated_ns, costs.stepped_ns].map(|ns| ns as f64 / 1e3);
     let costs = format!(
         "a hit costs {emulated:.2} µs on an emulated instruction, {stepped:.2} µs on a stepped one"
     );
-    match test.method {
+    match method {
         Method::Multi => Verdict::Good(format!("multi links work\n{costs}")),
         Method::Perf => Verdict::Limited(format!(
             "perf events work; Linux 6.10 removes many probes far faster\n{costs}"

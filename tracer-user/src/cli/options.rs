@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use trace_analysis::analyses::stopwatch::LatencyLimit;
 use tracer_plan::plan::{Planner, ProbeId};
-use tracer_plan::profile::{self, Detail, Probe, Profile};
+use tracer_plan::profile::{self, Detail, Probe, Profile, THREADS};
 
-use super::quantities::{duration, latency_limit, max_size, percent, ring_size};
+use super::quantities::{duration, latency_limit, max_size, percent, ring_size, sample_rate};
+use crate::engine::bpf::KernelRequest;
 use crate::process::ShadowStacks;
 use crate::session::{Demand, Destination, Mode, Planning, Settings};
 use crate::sink::{FlightPlan, OutputPath};
@@ -17,10 +18,13 @@ use crate::sys::bpf::Method;
 /// Even an idle window takes memory for each step of its length.
 const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
+/// It is odd so as to keep in step with no program's own timer.
+pub const SAMPLE_RATE: u32 = 99;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to record")]
 pub struct Selection {
-    /// A built-in profile or a TOML file [default: every runtime detected, unless probes are named]
+    /// A built-in profile, `threads` for any program, or a TOML file [default: every runtime detected, unless probes are named]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Vec<String>,
 
@@ -82,7 +86,7 @@ pub struct Recording {
     max_triggers: u32,
 
     #[command(flatten)]
-    probing: Probing,
+    pub probing: Probing,
 
     /// Print the probe plan, and record nothing
     #[arg(long)]
@@ -107,12 +111,25 @@ pub struct Probing {
     /// share of a thread's time
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     max_overhead: Option<f64>,
+
+    /// Record neither the threads' switches and wake-ups, nor samples
+    #[arg(long)]
+    no_kernel: bool,
+
+    /// How many times a second to sample each running thread; 0 for never
+    #[arg(long, value_name = "HZ", default_value_t = SAMPLE_RATE, value_parser = sample_rate)]
+    sample_rate: u32,
 }
 
 impl Selection {
-    pub fn planning(self) -> anyhow::Result<Planning> {
+    pub fn planning(self, probing: &Probing) -> anyhow::Result<Planning> {
+        let has_threads_profile = self.profile.iter().any(|name| name == THREADS);
+        ensure!(
+            !(has_threads_profile && probing.no_kernel),
+            "--profile threads records only the kernel's view of each thread: leave out --no-kernel"
+        );
         let mut profiles: Vec<Profile> = Vec::new();
-        for name in &self.profile {
+        for name in self.profile.iter().filter(|name| *name != THREADS) {
             let profile = Profile::load(name)?.at_detail(self.detail);
             let is_new = profiles.iter().all(|other| other.name != profile.name);
             ensure!(
@@ -134,17 +151,15 @@ impl Selection {
                 ..Profile::default()
             });
         }
-        if profiles.is_empty() {
+        if profiles.is_empty() && !has_threads_profile {
             profiles.extend(Profile::built_in().map(|profile| profile.at_detail(self.detail)));
             demands.push(Demand::AnyRuntime);
         }
         let may_move = !self.no_move;
         let shadow_stacks = ShadowStacks::new(self.shadow_stack);
-        Ok(Planning::new(
-            Planner { profiles, may_move },
-            demands,
-            shadow_stacks,
-        ))
+        let mut planning = Planning::new(Planner { profiles, may_move }, demands, shadow_stacks);
+        planning.has_threads_profile = has_threads_profile;
+        Ok(planning)
     }
 }
 
@@ -193,6 +208,10 @@ impl Probing {
         Settings {
             ring_size: self.ring_size,
             method: self.attach_method,
+            kernel: match (self.no_kernel, self.sample_rate) {
+                (true, _) => KernelRequest::Nothing,
+                (false, sample_rate) => KernelRequest::Scheduling { sample_rate },
+            },
             duration: None,
             max_overhead: self.max_overhead,
             is_quiet: true,

@@ -10,6 +10,9 @@ const RING_SIZES: RangeInclusive<u64> = 4 << 10..=1 << 30;
 /// Less would hold little but the list of probes.
 const LEAST_MAX_SIZE: u64 = 64 << 10;
 
+/// Each sample takes some microseconds from its thread.
+const MAX_SAMPLE_RATE: u32 = 10_000;
+
 /// A bare number is seconds, as for `sleep`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok();
@@ -36,6 +39,11 @@ pub fn percent(text: &str) -> Result<f64, String> {
     let number = number.filter(|percent: &f64| *percent > 0.0 && *percent <= 100.0);
     (number.map(|percent| percent / 100.0))
         .ok_or_else(|| "write a percentage above 0 and up to 100, such as 5".to_owned())
+}
+
+pub fn sample_rate(text: &str) -> Result<u32, String> {
+    (text.parse().ok().filter(|rate| *rate <= MAX_SAMPLE_RATE))
+        .ok_or_else(|| format!("write a whole number up to {MAX_SAMPLE_RATE}, or 0 for no samples"))
 }
 
 pub fn ring_size(text: &str) -> Result<u32, String> {

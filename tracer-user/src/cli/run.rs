@@ -33,7 +33,10 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> anyhow::Result<u8> {
-        let (planning, recording) = (self.selection.planning()?, self.recording);
+        let (planning, recording) = (
+            self.selection.planning(&self.recording.probing)?,
+            self.recording,
+        );
         if !recording.dry_run {
             privilege::check()?;
         }

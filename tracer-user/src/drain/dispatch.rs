@@ -11,14 +11,17 @@ use trace_analysis::model::grown_to;
 use trace_format::definition::{End, Probes};
 use trace_format::{Definition, Event, Kind, Source};
 use tracer_abi::FILTERED_SAMPLING;
+use tracer_abi::kernel::{Header, kind};
 use tracer_plan::plan::Planner;
 
 use super::governor::Governor;
+use super::kernel_gap::KernelGap;
 use super::locations::Locations;
+use super::merge::Receiver;
 use super::message::{LiveProbes, Message, Notice, slot_of};
 use super::processes::{ProbedSite, RecordedProcess};
 use crate::engine::{Engine, Lifecycle};
-use crate::lower::{Hit, Sources};
+use crate::lower::{Hit, KernelRecord, Sources, Threads};
 use crate::sink::Sink;
 
 pub struct Dispatch<S> {
@@ -35,16 +38,19 @@ pub struct Dispatch<S> {
     /// These go by their slots.
     sites: Vec<ProbedSite>,
     processes: BTreeMap<u32, RecordedProcess>,
-    /// For each pid that has had sites, the first image number of its next or current process.
+    /// For each pid that has had sites or been watched, the first image number of its next or current process.
     first_images: BTreeMap<u32, u32>,
     sources: Sources,
     locations: Locations,
+    kernel_gap: KernelGap,
     planner: Arc<Planner>,
 }
 
 enum Due {
     Message(Message),
     Lifecycle(u32, Lifecycle),
+    KernelGap { until_ns: u64, count: u64 },
+    KernelGapEnd,
 }
 
 impl<S: Sink> Dispatch<S> {
@@ -61,6 +67,7 @@ impl<S: Sink> Dispatch<S> {
             first_images: BTreeMap::new(),
             sources: Sources::new(planner.clone()),
             locations: Locations::default(),
+            kernel_gap: KernelGap::default(),
             planner,
         }
     }
@@ -90,6 +97,10 @@ impl<S: Sink> Dispatch<S> {
                     };
                 }
             }
+            Message::WatchThreads { pid, .. } => {
+                self.first_images.entry(pid).or_default();
+                self.schedule(time_ns, Due::Message(message));
+            }
             Message::Stop { reason } => {
                 let time_ns = time_ns.max(self.released_ns);
                 self.end = Some(End { time_ns, reason });
@@ -115,6 +126,11 @@ impl<S: Sink> Dispatch<S> {
         // In order, each goes in at the back of the queue.
         lifecycles.sort_by_key(|(time_ns, _)| *time_ns);
         (lifecycles.into_iter()).for_each(|(time_ns, due)| self.schedule(time_ns, due));
+        if let Some((since_ns, count)) = engine.take_kernel_loss() {
+            let until_ns = engine.now_ns();
+            self.schedule(since_ns, Due::KernelGap { until_ns, count });
+            self.schedule(until_ns, Due::KernelGapEnd);
+        }
         let Some(since_ns) = first_loss_ns else {
             return;
         };
@@ -134,49 +150,11 @@ impl<S: Sink> Dispatch<S> {
         }
     }
 
-    /// A hit that `is_filtered` only stands for those that a condition dropped.
-    #[inline]
-    pub fn hit(&mut self, hit: &Hit<'_>, is_filtered: bool) {
-        if !self.due.is_empty() {
-            self.settle(hit.time_ns);
-        }
-        if let Some(ProbedSite {
-            id,
-            pid,
-            site: Some(site),
-            is_live: true,
-            ..
-        }) = self.sites.get(hit.site as usize)
-            && self.sink.full_ns().is_none()
-            && let Some(process) = self.processes.get_mut(pid)
-        {
-            let hits = if is_filtered { FILTERED_SAMPLING } else { 1 };
-            let cost_ns = self.governor.costs.ns(site.cost);
-            process
-                .meter
-                .count(Some(hit.tid), hit.site, hits.into(), cost_ns);
-            if !process.is_recorded {
-                process.inherit_probes(&mut self.sink);
-            }
-            if !is_filtered {
-                process
-                    .lowering
-                    .hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
-                if !process.lowering.names.sightings.fresh.is_empty() {
-                    self.locations.ask(process, &mut self.sources);
-                }
-            }
-        }
-    }
-
     /// Lets all that is due by `until_ns` take effect.
     pub fn settle(&mut self, until_ns: u64) {
         while let Some((time_ns, due)) = self.due.pop_front_if(|(time_ns, _)| *time_ns <= until_ns)
         {
-            match due {
-                Due::Message(message) => self.obey(time_ns, message),
-                Due::Lifecycle(pid, lifecycle) => self.follow(time_ns, pid, lifecycle),
-            }
+            self.carry_out(time_ns, due);
         }
     }
 
@@ -209,8 +187,8 @@ impl<S: Sink> Dispatch<S> {
     pub fn finish(&mut self, end_ns: u64) {
         // A gap that began after the end may have been counted together with one before it.
         for (_, due) in std::mem::take(&mut self.due) {
-            if let Due::Message(message) = due {
-                self.obey(end_ns, message);
+            if !matches!(due, Due::Lifecycle(..)) {
+                self.carry_out(end_ns, due);
             }
         }
         // A short run has had no warning yet.
@@ -231,10 +209,52 @@ impl<S: Sink> Dispatch<S> {
         self.due.insert(at, (time_ns, due));
     }
 
+    fn carry_out(&mut self, time_ns: u64, due: Due) {
+        match due {
+            Due::Message(message) => self.obey(time_ns, message),
+            Due::Lifecycle(pid, lifecycle) => self.follow(time_ns, pid, lifecycle),
+            Due::KernelGap { until_ns, count } => {
+                (self.kernel_gap).open(time_ns, until_ns, count, &mut self.sink);
+                let processes = self.processes.values_mut();
+                let watched = processes.filter_map(|process| process.lowering.threads.as_mut());
+                watched.for_each(Threads::forget);
+            }
+            Due::KernelGapEnd => {
+                self.kernel_gap.close(time_ns, &mut self.sink);
+                self.governor.notices.push(Notice::NeedsCensus);
+            }
+        }
+    }
+
     fn obey(&mut self, time_ns: u64, message: Message) {
         match message {
             Message::Define(definition) => self.sink.define(definition),
             Message::Live(probes) => self.go_live(time_ns, *probes),
+            Message::WatchThreads { pid, are_workers } => {
+                let (process, sink) = self.recorded(pid);
+                let new = || Threads::new(pid, are_workers, sink);
+                process.lowering.threads.get_or_insert_with(new);
+            }
+            Message::Census {
+                pid,
+                since_ns,
+                threads: census,
+            } => {
+                // One that overlaps a gap may be stale, and another will follow.
+                if !self.kernel_gap.reaches(since_ns)
+                    && let Some(process) = self.processes.get_mut(&pid)
+                    && let Some((threads, mut around)) = process
+                        .lowering
+                        .kernel_view(&mut self.sources, &mut self.sink)
+                {
+                    threads.settle(time_ns, &census, &mut around);
+                }
+            }
+            Message::Space { pid, space } => {
+                if let Some(process) = self.processes.get_mut(&pid) {
+                    process.lowering.names.set_space(space);
+                }
+            }
             Message::Retire { pid } => self.sites_of(pid).for_each(|site| site.is_live = false),
             Message::LastLook { pid, done } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
@@ -324,8 +344,18 @@ impl<S: Sink> Dispatch<S> {
                 });
             }
             _ if !process.is_recorded => {}
-            Lifecycle::ThreadBegin { tid } => {
+            Lifecycle::ThreadBegin { tid, creator } => {
                 process.emit(time_ns, tid, Kind::ThreadBegin {}, sink);
+                if let Some(threads) = &mut process.lowering.threads
+                    && !self.kernel_gap.reaches(time_ns)
+                {
+                    threads.begin(time_ns, tid, creator, sink);
+                }
+            }
+            Lifecycle::Named { tid, name } => {
+                if let Some(threads) = &mut process.lowering.threads {
+                    threads.name(tid, &name, sink);
+                }
             }
             Lifecycle::ThreadEnd { tid } => {
                 process.lowering.end_thread(tid, time_ns, sink);
@@ -345,6 +375,7 @@ impl<S: Sink> Dispatch<S> {
         let probes = (live.probes.into_iter()).map(|probes| Probes { live_ns, ..probes });
         process.describe(probes.collect(), live.coverage, live.replaces, sink);
         let lowering = &mut process.lowering;
+        lowering.places.probed.extend(live.addresses);
         if let Some(space) = live.space {
             lowering.names.set_space(space);
         }
@@ -364,5 +395,61 @@ impl<S: Sink> Dispatch<S> {
 
     fn sites_of(&mut self, pid: u32) -> impl Iterator<Item = &mut ProbedSite> {
         self.sites.iter_mut().filter(move |site| site.pid == pid)
+    }
+}
+
+impl<S: Sink> Receiver for Dispatch<S> {
+    #[inline]
+    fn hit(&mut self, hit: &Hit<'_>, is_filtered: bool) {
+        if !self.due.is_empty() {
+            self.settle(hit.time_ns);
+        }
+        if let Some(ProbedSite {
+            id,
+            pid,
+            site: Some(site),
+            is_live: true,
+            ..
+        }) = self.sites.get(hit.site as usize)
+            && self.sink.full_ns().is_none()
+            && let Some(process) = self.processes.get_mut(pid)
+        {
+            let hits = if is_filtered { FILTERED_SAMPLING } else { 1 };
+            let cost_ns = self.governor.costs.ns(site.cost);
+            process
+                .meter
+                .count(Some(hit.tid), hit.site, hits.into(), cost_ns);
+            if !process.is_recorded {
+                process.inherit_probes(&mut self.sink);
+            }
+            if !is_filtered {
+                process
+                    .lowering
+                    .hit(site, &Hit { site: *id, ..*hit }, &mut self.sink);
+                if !process.lowering.names.sightings.fresh.is_empty() {
+                    self.locations.ask(process, &mut self.sources);
+                }
+            }
+        }
+    }
+
+    fn kernel_record(&mut self, record: &KernelRecord<'_>) {
+        let Header {
+            time_ns, pid, kind, ..
+        } = record.header;
+        self.settle(time_ns);
+        if self.sink.full_ns().is_none()
+            && let Some(process) = self.processes.get_mut(&pid)
+            && let Some((threads, mut around)) = process
+                .lowering
+                .kernel_view(&mut self.sources, &mut self.sink)
+        {
+            match kind {
+                // A sample stands for itself, whatever else is lost.
+                kind::SAMPLE => threads.record(record, &mut around),
+                _ if self.kernel_gap.reaches(time_ns) => self.kernel_gap.drop_record(),
+                _ => threads.record(record, &mut around),
+            }
+        }
     }
 }

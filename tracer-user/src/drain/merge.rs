@@ -9,7 +9,7 @@ use tracer_abi::{FILTERED, Header};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::engine::Engine;
-use crate::lower::{Hit, ReadString, decode};
+use crate::lower::{Hit, KernelRecord, ReadString, decode};
 
 const HEADER_WORDS: usize = size_of::<Header>() / size_of::<u64>();
 
@@ -29,13 +29,22 @@ pub struct Merger {
 struct Record {
     time_ns: u64,
     start: usize,
-    len: usize,
+    len: u32,
+    is_kernel: bool,
+}
+
+/// What the merged records go to.
+pub trait Receiver {
+    /// A hit that `is_filtered` only stands for those that a condition dropped.
+    fn hit(&mut self, hit: &Hit<'_>, is_filtered: bool);
+
+    fn kernel_record(&mut self, record: &KernelRecord<'_>);
 }
 
 impl Merger {
-    pub fn new(ring_count: usize, start_ns: u64) -> Self {
+    pub fn new(engine: &impl Engine, start_ns: u64) -> Self {
         Self {
-            complete_ns: vec![start_ns; ring_count],
+            complete_ns: vec![start_ns; engine.ring_count() + engine.kernel_ring_count()],
             words: Vec::new(),
             records: Vec::new(),
             strings: Vec::new(),
@@ -48,13 +57,15 @@ impl Merger {
     pub fn read(&mut self, engine: &mut impl Engine) -> u64 {
         let now_ns = engine.now_ns();
         for (ring, complete_ns) in self.complete_ns.iter_mut().enumerate() {
+            let is_kernel = ring >= engine.ring_count();
             let is_complete = engine.read_ring(ring, |words| {
                 if words.len() >= HEADER_WORDS {
                     let time_ns = words[0].max(self.released_ns);
                     self.records.push(Record {
                         time_ns,
                         start: self.words.len(),
-                        len: words.len(),
+                        len: words.len() as u32,
+                        is_kernel,
                     });
                     self.words.extend_from_slice(words);
                 }
@@ -69,9 +80,8 @@ impl Merger {
         self.complete_ns.iter().copied().min().unwrap_or(now_ns)
     }
 
-    /// Hands over the hits up to `until_ns`, which must not be past the watermark, and says of each
-    /// whether it is a sample of those that a condition dropped.
-    pub fn release(&mut self, until_ns: u64, mut take: impl FnMut(&Hit<'_>, bool)) {
+    /// Hands over the records up to `until_ns`, which must not be past the watermark.
+    pub fn release(&mut self, until_ns: u64, receiver: &mut impl Receiver) {
         // The sort is stable, to keep each thread's order, and quick on the sorted runs that the rings give.
         self.records.sort_by_key(|record| record.time_ns);
         let due = self
@@ -79,7 +89,13 @@ impl Merger {
             .partition_point(|record| record.time_ns <= until_ns);
         let mut own_strings = Vec::new();
         for record in self.records.drain(..due) {
-            let (header, body) = self.words[record.start..][..record.len].split_at(HEADER_WORDS);
+            let words = &self.words[record.start..][..record.len as usize];
+            if record.is_kernel {
+                let record = KernelRecord::parse(record.time_ns, words.as_bytes());
+                (record.iter()).for_each(|record| receiver.kernel_record(record));
+                continue;
+            }
+            let (header, body) = words.split_at(HEADER_WORDS);
             let header =
                 Header::read_from_bytes(header.as_bytes()).expect("the length is a header's");
             let Header {
@@ -110,7 +126,7 @@ impl Merger {
                 values: body,
                 strings: &own_strings,
             };
-            take(&hit, is_filtered);
+            receiver.hit(&hit, is_filtered);
         }
         self.released_ns = self.released_ns.max(until_ns);
         self.compact();
@@ -120,7 +136,7 @@ impl Merger {
         let mut kept = Vec::new();
         for record in &mut self.records {
             let start = std::mem::replace(&mut record.start, kept.len());
-            kept.extend_from_slice(&self.words[start..][..record.len]);
+            kept.extend_from_slice(&self.words[start..][..record.len as usize]);
         }
         self.words.clear();
         self.words.append(&mut kept);

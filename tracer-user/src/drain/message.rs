@@ -8,7 +8,7 @@ use trace_format::definition::{Coverage, Exit, Probes};
 use tracer_abi::MAX_SITES;
 use tracer_plan::plan::{RuntimeTable, Site, Switch};
 
-use crate::process::{AddressSpace, Region};
+use crate::process::{AddressSpace, FoundThread, Region};
 use crate::sink::Trigger;
 
 /// A site's id is never used again, but its slot in the kernel's tables is. Slot 0 is the self-test's.
@@ -28,6 +28,16 @@ pub enum Message {
     },
     /// The hits of these probes count from now on.
     Live(Box<LiveProbes>),
+    /// The kernel's records of the process count from now until its image ends.
+    WatchThreads { pid: u32, are_workers: bool },
+    /// What its threads were doing at some time since `since_ns`.
+    Census {
+        pid: u32,
+        since_ns: u64,
+        threads: Vec<FoundThread>,
+    },
+    /// What a process with no probes has mapped.
+    Space { pid: u32, space: AddressSpace },
     /// No hit on the process's sites so far counts any more.
     Retire { pid: u32 },
     /// The process is held at its exit until `done` is dropped.
@@ -59,6 +69,8 @@ pub struct LiveProbes {
     /// Whether the process's earlier sites retire at the same instant.
     pub replaces: bool,
     pub space: Option<AddressSpace>,
+    /// Where they are in it.
+    pub addresses: Vec<u64>,
     /// Each comes with the index of its profile.
     pub coverage: Vec<(usize, Coverage)>,
     /// They are read now that the probes are in, so that whatever a table lacks, a probe will see.
@@ -70,6 +82,8 @@ pub enum Notice {
     Warning(String),
     /// Their events are no longer made, so their probes can go.
     SwitchedOff { pid: u32, switches: Vec<Switch> },
+    /// The kernel's view has had a gap, after which no thread's state is known.
+    NeedsCensus,
     /// The process has mapped code.
     Mapped {
         pid: u32,

@@ -7,6 +7,7 @@
 mod budget;
 mod dispatch;
 mod governor;
+mod kernel_gap;
 mod locations;
 mod merge;
 mod message;

@@ -1,9 +1,9 @@
 //! The drain's loop: each round empties the rings, and does the recurring jobs that are due.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use trace_format::Definition;
@@ -41,32 +41,17 @@ pub struct Drain<E, S> {
 /// Running totals, for the user. No other memory depends on them.
 #[derive(Default)]
 pub struct Progress {
-    events: AtomicU64,
-    lost: AtomicU64,
-    bytes: AtomicU64,
+    counts: Mutex<Counts>,
     pub is_full: AtomicBool,
 }
 
 impl Progress {
     pub fn counts(&self) -> Counts {
-        let [events, lost, bytes] =
-            [&self.events, &self.lost, &self.bytes].map(|total| total.load(Relaxed));
-        Counts {
-            events,
-            lost,
-            bytes,
-        }
+        *self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn publish(&self, sink: &impl Sink) {
-        let Counts {
-            events,
-            lost,
-            bytes,
-        } = sink.counts();
-        self.events.store(events, Relaxed);
-        self.lost.store(lost, Relaxed);
-        self.bytes.store(bytes, Relaxed);
+        *self.counts.lock().unwrap_or_else(PoisonError::into_inner) = sink.counts();
         self.is_full.store(sink.full_ns().is_some(), Relaxed);
     }
 }
@@ -85,7 +70,7 @@ impl<E: Engine, S: Sink> Drain<E, S> {
         Self {
             progress: Arc::default(),
             inbox,
-            merger: Merger::new(engine.ring_count(), since_ns),
+            merger: Merger::new(&engine, since_ns),
             dispatch: Dispatch::new(sink, planner, governor, since_ns),
             next_ns: [0; _],
             engine,
@@ -181,7 +166,7 @@ impl<E: Engine, S: Sink> Drain<E, S> {
 
         let until_ns =
             (dispatch.end.as_ref()).map_or(watermark_ns, |end| end.time_ns.min(watermark_ns));
-        (self.merger).release(until_ns, |hit, is_filtered| dispatch.hit(hit, is_filtered));
+        self.merger.release(until_ns, dispatch);
         dispatch.settle(until_ns);
         dispatch.released_ns = until_ns;
         until_ns

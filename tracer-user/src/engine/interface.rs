@@ -12,9 +12,11 @@ pub trait Engine {
     /// A thread always writes to the same ring.
     fn ring_count(&self) -> usize;
 
-    /// Hands over each record of `ring` that was begun before this call: a
-    /// [`Header`](tracer_abi::Header) and its body, in whole words. Returns false if it had to
-    /// stop at one that is still being written.
+    /// These are numbered after the probes' rings, and hold [`tracer_abi::kernel`] records.
+    fn kernel_ring_count(&self) -> usize;
+
+    /// Hands over each record of `ring` that was begun before this call: a header and its body, in
+    /// whole words. Returns false if it had to stop at one that is still being written.
     fn read_ring(&mut self, ring: usize, take: impl FnMut(&[u64])) -> bool;
 
     /// Hands over the time and the pid of what has happened to any process of the host since the
@@ -27,6 +29,9 @@ pub trait Engine {
     /// How many hits `site` has lost since the last call. A loss is counted before its time is
     /// set, so asking after each [`Self::take_loss_time`] leaves no count behind.
     fn take_loss_count(&mut self, site: u32) -> u64;
+
+    /// When the kernel's view first lost a record since the last call, and how many it has lost.
+    fn take_kernel_loss(&mut self) -> Option<(u64, u64)>;
 }
 
 /// Something begins or ends in a process.
@@ -34,6 +39,12 @@ pub trait Engine {
 pub enum Lifecycle {
     ThreadBegin {
         tid: u32,
+        creator: u32,
+    },
+    /// The thread has a new name.
+    Named {
+        tid: u32,
+        name: String,
     },
     ThreadEnd {
         tid: u32,

@@ -5,19 +5,22 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use tracer_abi::Header;
+use tracer_abi::{Header, kernel};
+use zerocopy::IntoBytes;
 
 use super::interface::{Engine, Lifecycle};
 
 const RINGS: usize = 4;
+const KERNEL_RINGS: usize = 2;
 
 #[derive(Default)]
 pub struct Replay {
     pub now_ns: u64,
-    rings: [VecDeque<Record>; RINGS],
+    rings: [VecDeque<Record>; RINGS + KERNEL_RINGS],
     lifecycles: Vec<(u64, u32, Lifecycle)>,
     loss_ns: Option<u64>,
     lost: BTreeMap<u32, u64>,
+    kernel_loss: Option<(u64, u64)>,
 }
 
 struct Record {
@@ -53,6 +56,21 @@ impl Replay {
         self.loss_ns.get_or_insert(self.now_ns);
     }
 
+    /// The kernel's view gets a whole record on `cpu`.
+    pub fn schedule(&mut self, cpu: usize, header: kernel::Header, body: &[u8]) {
+        let bytes = [header.as_bytes(), body].concat();
+        let words = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+        self.rings[RINGS + cpu % KERNEL_RINGS].push_back(Record {
+            words: words.collect(),
+            is_committed: true,
+        });
+    }
+
+    /// Records of the kernel's view find their ring full, now.
+    pub fn lose_kernel(&mut self, count: u64) {
+        self.kernel_loss.get_or_insert((self.now_ns, 0)).1 += count;
+    }
+
     /// It happens to process `pid`, now.
     pub fn happen(&mut self, pid: u32, lifecycle: Lifecycle) {
         self.lifecycles.push((self.now_ns, pid, lifecycle));
@@ -66,6 +84,10 @@ impl Engine for Replay {
 
     fn ring_count(&self) -> usize {
         RINGS
+    }
+
+    fn kernel_ring_count(&self) -> usize {
+        KERNEL_RINGS
     }
 
     fn read_ring(&mut self, ring: usize, mut take: impl FnMut(&[u64])) -> bool {
@@ -87,5 +109,9 @@ impl Engine for Replay {
 
     fn take_loss_count(&mut self, site: u32) -> u64 {
         self.lost.remove(&site).unwrap_or(0)
+    }
+
+    fn take_kernel_loss(&mut self) -> Option<(u64, u64)> {
+        self.kernel_loss.take()
     }
 }

@@ -19,14 +19,18 @@ use super::events::Runtime;
 use super::hit::Hit;
 use super::names::Names;
 use super::output::Output;
+use super::places::{Code, Places};
 use super::sources::Sources;
 use super::spans::OpenSpan;
-use super::stacks::{Description, Snapshot, Stacks};
 use super::tables;
+use super::threads::{Surroundings, Threads};
 use super::values::Values;
 
 pub struct Lowering {
     pub names: Names,
+    pub places: Places,
+    /// It is there once the kernel's view of the image has begun.
+    pub threads: Option<Threads>,
     /// No events are made for these.
     pub off: Switches,
     pid: u32,
@@ -34,7 +38,6 @@ pub struct Lowering {
     /// There is one for each profile, in their order.
     runtimes: Vec<Runtime>,
     calls: Calls,
-    stacks: Stacks,
     /// The tables of workers and nodes.
     tables: Vec<RuntimeTable>,
 }
@@ -43,12 +46,13 @@ impl Lowering {
     pub fn new(pid: u32, planner: Arc<Planner>, off: Switches) -> Self {
         Self {
             names: Names::default(),
+            places: Places::default(),
+            threads: None,
             off,
             pid,
             runtimes: Vec::from_iter(planner.profiles.iter().map(|_| Runtime::default())),
             planner,
             calls: Calls::default(),
-            stacks: Stacks::default(),
             tables: Vec::new(),
         }
     }
@@ -138,14 +142,27 @@ impl Lowering {
         }
     }
 
-    /// The state and the stack of a thread of this image. All images share the one `sources`.
-    pub fn describe(&mut self, snapshot: Snapshot<'_>, sources: &mut Sources) -> Description<'_> {
-        self.stacks.describe(snapshot, &self.names, sources)
+    /// What makes the events of the kernel's view, if that has begun.
+    pub fn kernel_view<'a>(
+        &'a mut self,
+        sources: &'a mut Sources,
+        output: &'a mut dyn Output,
+    ) -> Option<(&'a mut Threads, Surroundings<'a>)> {
+        let around = Surroundings {
+            places: &mut self.places,
+            code: Code {
+                names: &self.names,
+                sources,
+            },
+            output,
+        };
+        Some((self.threads.as_mut()?, around))
     }
 
     /// Settles what waited on the thread, and forgets it.
     pub fn end_thread(&mut self, tid: u32, time_ns: u64, output: &mut dyn Output) {
         self.calls.end_thread(tid);
+        (self.threads.iter_mut()).for_each(|threads| threads.end(tid));
         for profile in 0..self.runtimes.len() {
             for kind in self.runtimes[profile].end_thread(tid) {
                 self.emit(time_ns, profile, tid, kind, output);

@@ -5,14 +5,17 @@
 
 mod accesses;
 mod calls;
+mod causes;
 mod context;
 mod definitions;
 mod events;
 mod hit;
 mod interludes;
+mod kernel_record;
 mod lowering;
 mod names;
 mod output;
+mod places;
 mod pools;
 mod reader;
 mod recent;
@@ -23,13 +26,16 @@ mod spans;
 mod stacks;
 mod tables;
 mod tasks;
+mod thread_workers;
+mod threads;
 mod values;
 mod workers;
 
 pub use self::hit::{Hit, ReadString, decode};
+pub use self::kernel_record::KernelRecord;
 pub use self::lowering::Lowering;
 pub use self::output::Output;
 pub use self::reader::Answer;
 pub use self::sightings::Sighting;
 pub use self::sources::Sources;
-pub use self::stacks::{Description, Registers, Snapshot};
+pub use self::threads::Threads;

@@ -4,6 +4,7 @@
 
 mod access;
 mod breakpoints;
+mod census;
 mod follow;
 mod handle;
 mod invoker;
@@ -14,6 +15,7 @@ mod shadow_stack;
 mod vdso;
 
 pub use self::breakpoints::{Breakpoint, may_copy_itself};
+pub use self::census::{FoundSleep, FoundThread, census};
 pub use self::follow::{Change, Follower, Watch};
 pub use self::handle::Process;
 pub use self::invoker::Invoker;

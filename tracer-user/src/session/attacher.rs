@@ -82,7 +82,7 @@ impl Attacher {
         let mut ids = first_id..;
 
         let mut attachment = Attachment {
-            anchor: (method == Method::Perf).then_some(tid),
+            anchor: (method == Method::Perf && !sites.is_empty()).then_some(tid),
             ..Attachment::default()
         };
         for sites in sites.chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary)) {

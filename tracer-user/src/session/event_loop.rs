@@ -16,6 +16,8 @@ use nix::sys::timerfd::{ClockId, TimerFd, TimerFlags, TimerSetTimeFlags};
 use tokio::select;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use trace_format::Definition;
+use tracer_plan::profile::THREADS;
 
 use super::attacher::Attacher;
 use super::planning::Planning;
@@ -24,8 +26,8 @@ use super::site_ids::SiteIds;
 use super::status::StatusLine;
 use super::supervisor::{Supervisor, Wake};
 use super::tracees::{Tracee, Tracees};
-use crate::drain::{Governor, Notice};
-use crate::engine::bpf::{self, Link};
+use crate::drain::{Governor, Message, Notice};
+use crate::engine::bpf::{self, KernelRequest, Link, Loaded};
 use crate::process::{Change, Follower, Process, Watch};
 use crate::sink::Reason;
 use crate::sys::bpf::Method;
@@ -49,6 +51,7 @@ pub struct Settings {
     pub mode: Mode,
     pub ring_size: u32,
     pub method: Option<Method>,
+    pub kernel: KernelRequest,
     pub duration: Option<Duration>,
     /// It is a share of a thread's time.
     pub max_overhead: Option<f64>,
@@ -71,6 +74,7 @@ pub struct Session {
     /// These would write over the live view.
     held_warnings: Vec<String>,
     self_test_links: Vec<Link>,
+    needs_census: bool,
 }
 
 /// A command must be forked before this, so that it inherits nothing of the runtime.
@@ -89,9 +93,23 @@ impl Session {
         // With perf events, every probe takes a descriptor.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        let (program, engine, test) = bpf::load(settings.ring_size, settings.method)?;
+        let Loaded {
+            program,
+            scheduler,
+            engine,
+            test,
+        } = bpf::load(settings.ring_size, settings.method, settings.kernel)?;
+        match &scheduler.view.no_scheduling {
+            Some(reason) if planning.has_threads_profile => {
+                bail!("--profile threads has nothing to record without the kernel's view: {reason}")
+            }
+            _ => scheduler.shortfall.iter().for_each(terminal::warn),
+        }
         let governor = Governor::new(test.costs, settings.max_overhead);
         let recorder = Recorder::new(destination, engine, planning.planner.clone(), governor);
+        recorder.send(Message::Define(Definition::KernelView(
+            scheduler.view.clone(),
+        )));
         let attacher = Attacher {
             program,
             method: test.method,
@@ -99,7 +117,7 @@ impl Session {
             may_switch_off: settings.max_overhead.is_some(),
         };
         let is_launched = matches!(settings.mode, Mode::Run { .. });
-        let mut tracees = Tracees::new(planning, attacher, recorder, is_launched);
+        let mut tracees = Tracees::new(planning, attacher, scheduler, recorder, is_launched);
         (processes.into_iter()).for_each(|process| tracees.add(process));
         Ok(Self {
             tracees,
@@ -107,6 +125,7 @@ impl Session {
             status: None,
             held_warnings: Vec::new(),
             self_test_links: test.links,
+            needs_census: false,
         })
     }
 
@@ -208,7 +227,7 @@ impl Session {
             }
             Some(unmet) => bail!("{unmet}\n  if it is loaded later, add --wait"),
             None => {
-                for pid in pids.into_iter().filter(|pid| !self.tracees.is_probed(*pid)) {
+                for pid in pids.into_iter().filter(|pid| !self.tracees.is_wanted(*pid)) {
                     terminal::warn(format_args!("process {pid} has nothing to probe so far"));
                 }
             }
@@ -273,7 +292,9 @@ impl Session {
             .into_iter()
             .map(|index| &planning.planner.profiles[index].name);
         let runtimes: String = names
+            .map(String::as_str)
             .filter(|name| !name.is_empty())
+            .chain(planning.has_threads_profile.then_some(THREADS))
             .map(|name| format!("{name}, "))
             .collect();
         let probes: usize = images().map(|image| image.sites.len()).sum();
@@ -326,16 +347,20 @@ impl Session {
         if self.tracees.is_postponed(pid) {
             return Ok(Watch::ForProtection);
         }
-        let (is_probed, planning) = (self.tracees.is_probed(pid), &self.tracees.planning);
+        let (is_wanted, planning) = (self.tracees.is_wanted(pid), &self.tracees.planning);
         let is_satisfied = planning.is_satisfied();
         // What was asked for is not in the command, which can neither load nor start anything else.
         // Its exit ends the recording, which then says what is missing.
         if is_command && is_fresh && !is_satisfied && !planning.may_run_more() {
             return Ok(Watch::Kill);
         }
-        let is_enough = is_probed && is_satisfied && !planning.counts_in_libraries();
-        if is_probed {
+        let is_enough = is_wanted && is_satisfied && !planning.counts_in_libraries();
+        if is_wanted {
             self.start()?;
+        }
+        // The command's runtime may come later, and what it does until then is its serial start.
+        if is_wanted || is_command {
+            self.tracees.watch_threads(pid);
         }
         Ok(if is_enough {
             Watch::Enough
@@ -355,9 +380,13 @@ impl Session {
             if (supervisor.has_begun || !is_launched) && !follower.is_watching(pid) {
                 (self.tracees).check(pid, is_launched && !follower.is_letting_go)?;
             }
-            if self.tracees.is_probed(pid) {
+            if self.tracees.is_wanted(pid) {
                 self.start()?;
             }
+        }
+        (supervisor.command.iter()).for_each(|pid| self.tracees.recorder.set_aside(*pid));
+        if std::mem::take(&mut self.needs_census) {
+            self.tracees.take_census(|_| true);
         }
         if doubt_at.take_if(|due| *due <= Instant::now()).is_some()
             && let Some(unmet) = self.tracees.planning.unmet()
@@ -379,6 +408,7 @@ impl Session {
             Notice::Warning(warning) if is_on_screen => self.held_warnings.push(warning),
             Notice::Warning(warning) => terminal::warn(warning),
             Notice::SwitchedOff { pid, switches } => self.tracees.switch_off(pid, switches),
+            Notice::NeedsCensus => self.needs_census = true,
             Notice::Mapped {
                 pid,
                 time_ns,
@@ -446,6 +476,7 @@ impl Session {
 
     fn remove_probes(&mut self) {
         let mut links = std::mem::take(&mut self.self_test_links);
+        links.append(&mut self.tracees.scheduler.links);
         links.extend((self.tracees.all.values_mut()).flat_map(|tracee| tracee.image.take_links()));
         self.tracees.removal.add(links);
     }

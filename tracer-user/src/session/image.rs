@@ -23,6 +23,8 @@ pub struct ProbedImage {
     pub first_probes: Vec<Probes>,
     pub links: Vec<(Need, Link)>,
     pub memory: Option<File>,
+    /// Whether the kernel's view of it is recorded.
+    pub is_watched: bool,
     /// What [`Process::code_size`] was when the mappings were last read.
     pub code_size: Option<String>,
     /// The thread on whose life perf events depend, and when it was last seen alive.

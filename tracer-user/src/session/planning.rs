@@ -39,6 +39,8 @@ pub struct Unmet {
 
 pub struct Planning {
     pub planner: Arc<Planner>,
+    /// Whether every process is recorded, with its threads as its workers.
+    pub has_threads_profile: bool,
     demands: Vec<Demand>,
     shadow_stacks: ShadowStacks,
     cache: BinaryCache,
@@ -63,6 +65,7 @@ impl Planning {
     pub fn new(planner: Planner, demands: Vec<Demand>, shadow_stacks: ShadowStacks) -> Self {
         Self {
             planner: Arc::new(planner),
+            has_threads_profile: false,
             demands,
             shadow_stacks,
             cache: BinaryCache::default(),
@@ -159,7 +162,9 @@ impl Planning {
             .profiles
             .iter()
             .flat_map(|profile| &profile.probes);
-        probes.all(|probe| probe.event == EventKind::Instant) && self.imports(&LOADS_CODE)
+        !self.demands.is_empty()
+            && probes.all(|probe| probe.event == EventKind::Instant)
+            && self.imports(&LOADS_CODE)
     }
 
     /// Whether any program has been looked at.

@@ -40,6 +40,8 @@ struct Unstarted {
     planner: Arc<Planner>,
     governor: Governor,
     since_ns: u64,
+    /// When the kernel's view began, if it has.
+    watched_ns: Option<u64>,
     inbox: mpsc::Receiver<(u64, Message)>,
     notices: UnboundedSender<Notice>,
 }
@@ -63,6 +65,7 @@ impl Recorder {
                 planner,
                 governor,
                 since_ns,
+                watched_ns: None,
                 inbox,
                 notices: sender,
             }),
@@ -82,7 +85,7 @@ impl Recorder {
         if let Destination::File(output) | Destination::Flight(output, _) = &self.destination {
             check_room(output, probes)?;
         }
-        let run = describe_run()?;
+        let run = describe_run(parts.watched_ns.unwrap_or_else(sys::now_ns))?;
         let (progress, thread) = match &self.destination {
             Destination::File(output) => parts.spawn(
                 TraceFile::new(output).with_context(|| output.cannot_write())?,
@@ -96,6 +99,22 @@ impl Recorder {
         };
         (self.progress, self.thread) = (progress, Some(thread?));
         Ok(())
+    }
+
+    /// The kernel's view of the process begins, and the recording with it if that has not.
+    pub fn watch_threads(&mut self, pid: u32, are_workers: bool) {
+        let now_ns = sys::now_ns();
+        if let Some(parts) = &mut self.unstarted {
+            parts.watched_ns.get_or_insert(now_ns);
+        }
+        self.send_at(now_ns, Message::WatchThreads { pid, are_workers });
+    }
+
+    /// Until the drain starts, this keeps the kernel's view of `command` from being lost.
+    pub fn set_aside(&mut self, command: u32) {
+        if let Some(parts) = &mut self.unstarted {
+            parts.engine.set_aside(command);
+        }
     }
 
     pub fn send(&self, message: Message) {
@@ -184,7 +203,7 @@ impl fmt::Display for Destination {
     }
 }
 
-fn describe_run() -> anyhow::Result<Run> {
+fn describe_run(start_ns: u64) -> anyhow::Result<Run> {
     let system = nix::sys::utsname::uname()?;
     let boot_id = procfs::sys::kernel::random::boot_id().unwrap_or_default();
     Ok(Run {
@@ -193,6 +212,6 @@ fn describe_run() -> anyhow::Result<Run> {
         boot_id: boot_id.trim().to_owned(),
         kernel: system.release().to_string_lossy().into_owned(),
         cpus: aya::util::online_cpus().map_or(0, |cpus| cpus.len() as u32),
-        start_ns: sys::now_ns(),
+        start_ns,
     })
 }

@@ -31,12 +31,18 @@ impl StatusLine {
             events,
             lost,
             bytes,
+            kernel_events,
+            ..
         }: Counts,
     ) {
         let elapsed = self.drawn.elapsed();
         if elapsed >= REDRAW_EVERY {
+            let kernel = match kernel_events {
+                0 => String::new(),
+                count => format!(", {}", scaled(count as f64, " kernel events")),
+            };
             terminal::show_status(&format!(
-                "{}, {}, {lost} lost, {}",
+                "{}, {}, {lost} lost, {}{kernel}",
                 scaled(events as f64, " events"),
                 scaled(
                     (events - self.events) as f64 / elapsed.as_secs_f64(),

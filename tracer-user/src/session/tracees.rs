@@ -19,8 +19,8 @@ use super::image::ProbedImage;
 use super::planning::Planning;
 use super::recorder::Recorder;
 use crate::drain::{LiveProbes, Message};
-use crate::engine::bpf::Removal;
-use crate::process::{AddressSpace, Breakpoint, Process};
+use crate::engine::bpf::{Removal, Scheduler};
+use crate::process::{AddressSpace, Breakpoint, Process, census};
 use crate::sink::{Reason, Trigger};
 use crate::{sys, terminal};
 
@@ -33,6 +33,7 @@ pub struct Tracees {
     pub all: BTreeMap<u32, Tracee>,
     pub planning: Planning,
     pub attacher: Attacher,
+    pub scheduler: Scheduler,
     pub recorder: Recorder,
     pub removal: Removal,
     /// The follower has yet to learn of these, each with its process.
@@ -49,7 +50,7 @@ pub struct Tracee {
     pub image: ProbedImage,
     /// What is off stays off for as long as the process lives.
     off: Switches,
-    /// Whether any of its images has had probes.
+    /// Whether any of its images has had probes, or been watched.
     is_recorded: bool,
 }
 
@@ -57,6 +58,7 @@ impl Tracees {
     pub fn new(
         planning: Planning,
         attacher: Attacher,
+        scheduler: Scheduler,
         recorder: Recorder,
         is_launched: bool,
     ) -> Self {
@@ -64,6 +66,7 @@ impl Tracees {
             all: BTreeMap::new(),
             planning,
             attacher,
+            scheduler,
             recorder,
             removal: Removal::default(),
             new_breakpoints: Vec::new(),
@@ -87,6 +90,59 @@ impl Tracees {
         self.all
             .get(&pid)
             .is_some_and(|tracee| !tracee.image.sites.is_empty())
+    }
+
+    /// Whether the process has anything that the user asked for.
+    pub fn is_wanted(&self, pid: u32) -> bool {
+        let is_planned = |tracee: &Tracee| !tracee.image.plan.mappings.is_empty();
+        self.is_probed(pid)
+            || self.planning.has_threads_profile && self.all.get(&pid).is_some_and(is_planned)
+    }
+
+    /// Begins the kernel's view of the process's image, unless that has been done.
+    pub fn watch_threads(&mut self, pid: u32) {
+        let Some(tracee) = self.all.get_mut(&pid) else {
+            return;
+        };
+        if !self.scheduler.is_working() || std::mem::replace(&mut tracee.image.is_watched, true) {
+            return;
+        }
+        tracee.is_recorded = true;
+        (self.recorder).watch_threads(pid, self.planning.has_threads_profile);
+        self.send_space(pid);
+        if self
+            .scheduler
+            .set_traced(&self.all[&pid].process, true)
+            .is_ok()
+        {
+            self.take_census(|other| other == pid);
+        }
+    }
+
+    /// Tells the drain what each thread is doing, in the watched processes that `is_meant` picks.
+    pub fn take_census(&self, is_meant: impl Fn(u32) -> bool) {
+        let since_ns = sys::now_ns();
+        self.scheduler.call_roll();
+        for (&pid, tracee) in &self.all {
+            if tracee.image.is_watched && is_meant(pid) {
+                let threads = census(&tracee.process);
+                self.recorder.send(Message::Census {
+                    pid,
+                    since_ns,
+                    threads,
+                });
+            }
+        }
+    }
+
+    /// Stacks need the mappings of a watched process, though it may have no probes to bring them.
+    fn send_space(&self, pid: u32) {
+        if let Some(Tracee { process, image, .. }) = self.all.get(&pid)
+            && image.is_watched
+            && let Some(space) = AddressSpace::of_live(process, &image.plan.mappings)
+        {
+            self.recorder.send(Message::Space { pid, space });
+        }
     }
 
     /// Whether the process's probes wait for its loader to protect what it has relocated.
@@ -137,7 +193,9 @@ impl Tracees {
         if plan.sites.is_empty()
             && image.sites.is_empty()
             && !image.plan.diagnostics.has_blind_spots()
+            && !self.planning.has_threads_profile
         {
+            self.send_space(pid);
             return Ok(());
         }
         let space = AddressSpace::of_live(process, &image.plan.mappings);
@@ -159,6 +217,7 @@ impl Tracees {
             return Ok(());
         };
         *is_recorded = true;
+        let mut addresses = Vec::new();
         for (site, breakpoint) in sites
             .iter()
             .filter_map(|site| Some((site, image.breakpoint(site)?)))
@@ -166,6 +225,7 @@ impl Tracees {
             if image.is_copied(site) {
                 breakpoint.remove(tid);
             }
+            addresses.push(breakpoint.address);
             self.new_breakpoints.push((pid, breakpoint));
         }
         let live = image.adopt(pid, &sites, attachment, is_fresh);
@@ -190,13 +250,18 @@ impl Tracees {
         let (coverage, tables) = (diagnostics.coverage(pid, profiles), plan.tables);
         let live = LiveProbes {
             space,
+            addresses,
             coverage,
             tables,
             ..live
         };
+        let cpus = is_first.then(|| process.cpus());
+        // So each thread's state is known by the first hit. One that is held is watched from its release.
+        if !is_fresh && self.is_wanted(pid) {
+            self.watch_threads(pid);
+        }
         self.recorder.send(Message::Live(Box::new(live)));
-        if is_first {
-            let cpus = process.cpus();
+        if let Some(cpus) = cpus {
             (self.recorder).send(Message::Define(Definition::Affinity(Affinity {
                 pid,
                 cpus,
@@ -222,6 +287,9 @@ impl Tracees {
         let mut old = std::mem::replace(&mut tracee.image, ProbedImage::of(&tracee.process));
         if tracee.is_recorded {
             self.recorder.send(Message::Replaced { pid });
+        }
+        if old.is_watched {
+            drop(self.scheduler.set_traced(&tracee.process, false));
         }
         // The kernel carries probes over to the new image. There a late removal could lower the
         // wrong copy of a semaphore, and a probe on a call could meet a shadow stack.
@@ -326,6 +394,7 @@ impl Tracees {
 
     /// A process `is_named` if the user gave its pid or its command.
     pub fn exited(&mut self, pid: u32, status: Option<ExitStatus>, is_named: bool) {
+        let is_wanted = self.is_wanted(pid);
         let Some(mut tracee) = self.all.remove(&pid) else {
             return;
         };
@@ -343,8 +412,7 @@ impl Tracees {
             );
         }
         // A command's children come and go, so of those only a crash is news.
-        if (is_named || signal.is_some()) && !tracee.image.sites.is_empty() && !self.all.is_empty()
-        {
+        if (is_named || signal.is_some()) && is_wanted && !self.all.is_empty() {
             self.trigger(Reason::Exit, format!("process {pid} ended"));
         }
         self.removal.add(tracee.image.take_links());

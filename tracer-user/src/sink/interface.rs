@@ -52,6 +52,9 @@ pub struct Counts {
     pub events: u64,
     pub lost: u64,
     pub bytes: u64,
+    /// The kernel's view is counted apart.
+    pub kernel_events: u64,
+    pub kernel_lost: u64,
 }
 
 impl Counts {
@@ -59,8 +62,18 @@ impl Counts {
     pub fn add(&mut self, event: &Event<'_>) {
         match event.kind {
             Kind::Loss { count, .. } => self.lost += count.unwrap_or(0),
-            kind => self.events += u64::from(!kind.is_lifetime() && !kind.is_kernel()),
+            Kind::KernelLoss { count, .. } => self.kernel_lost += count.unwrap_or(0),
+            kind if kind.is_kernel() => self.kernel_events += 1,
+            kind => self.events += u64::from(!kind.is_lifetime()),
         }
+    }
+
+    /// Adds the events and the losses of `more`.
+    pub fn add_all(&mut self, more: Self) {
+        self.events += more.events;
+        self.lost += more.lost;
+        self.kernel_events += more.kernel_events;
+        self.kernel_lost += more.kernel_lost;
     }
 
     /// Tells the user of a finished file. `bytes` stands in for the size of a pipe.
@@ -69,12 +82,19 @@ impl Counts {
             events,
             lost,
             bytes,
+            kernel_events,
+            kernel_lost,
         } = self;
         let size = path.metadata().map_or(0, |file| file.len()).max(bytes);
         let name = path.to_string_lossy();
         let quoted = shlex::try_quote(&name).unwrap_or_default();
+        let kernel = match (kernel_events, kernel_lost) {
+            (0, 0) => String::new(),
+            (_, 0) => format!(", with {kernel_events} kernel events"),
+            _ => format!(", with {kernel_events} kernel events ({kernel_lost} dropped)"),
+        };
         terminal::say(format_args!(
-            "wrote {events} events, {lost} lost, {}. Next: analyzer report {quoted}",
+            "wrote {events} events, {lost} lost, {}{kernel}. Next: analyzer report {quoted}",
             scaled(size as f64, "B")
         ));
         if lost > 0 {

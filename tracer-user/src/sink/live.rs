@@ -2,6 +2,7 @@
 //!
 //! The drain sends it chunks of events and never waits for it. While it is too far behind, events
 //! are dropped, and a loss takes their place. Definitions, lifetimes and other losses always pass.
+//! The kernel's view goes first, so that it never takes the room of a probe's event.
 
 use std::io;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use trace_format::definition::End;
 use trace_format::{Definition, Event, EventChunk, Kind, Packer, Source};
 
 use super::interface::{Counts, Sink};
+use super::thread_states::ThreadStates;
 use crate::lower::Output;
 
 /// Everything so far, and the time up to which that is.
@@ -85,9 +87,15 @@ pub struct LiveSink {
     /// How many events the packer holds.
     packed: u64,
     counts: Counts,
-    is_behind: bool,
+    /// How many waited after the last were sent.
+    backlog: u64,
     /// The time of the first of the events that are being dropped, and their number.
     dropped: Option<(u64, u64)>,
+    /// How many of the kernel's view are being dropped, once their loss has been announced.
+    dropped_kernel: Option<u64>,
+    /// The threads' states as of the last flush, and what has changed since.
+    threads: ThreadStates,
+    changes: ThreadStates,
 }
 
 impl LiveSink {
@@ -97,8 +105,11 @@ impl LiveSink {
             packer: Packer::new()?,
             packed: 0,
             counts: Counts::default(),
-            is_behind: false,
+            backlog: 0,
             dropped: None,
+            dropped_kernel: None,
+            threads: ThreadStates::default(),
+            changes: ThreadStates::default(),
         })
     }
 
@@ -125,13 +136,23 @@ impl LiveSink {
         }
     }
 
+    /// One such event makes the threads unknown as the dropping begins, and each flush counts it.
+    fn lose_kernel(&mut self, time_ns: u64, count: u64) {
+        self.close_gap(time_ns);
+        let (until_ns, count) = (time_ns, Some(count));
+        self.push(&Event {
+            time_ns,
+            source: Source::default(),
+            kind: Kind::KernelLoss { until_ns, count },
+        });
+    }
+
     fn send(&mut self, watermark_ns: u64) {
         let (chunk, count) = (
             self.packer.take_chunk(watermark_ns),
             std::mem::take(&mut self.packed),
         );
-        self.is_behind =
-            self.feed.backlog.fetch_add(count, Relaxed) + count > self.feed.max_backlog;
+        self.backlog = self.feed.backlog.fetch_add(count, Relaxed) + count;
         // If the analysis has failed, `top` says why.
         drop(
             self.feed
@@ -147,7 +168,17 @@ impl Output for LiveSink {
     }
 
     fn event(&mut self, event: &Event<'_>) {
-        if self.is_behind && !event.kind.is_lifetime() && event.loss_scope().is_none() {
+        let (kind, most) = (event.kind, self.feed.max_backlog);
+        let is_loss = matches!(kind, Kind::Loss { .. } | Kind::KernelLoss { .. });
+        let may_drop = !is_loss && !kind.is_lifetime();
+        self.changes.see(event);
+        let is_crowded = self.backlog > most / 2 || self.dropped_kernel.is_some();
+        if may_drop && kind.is_kernel() && is_crowded {
+            if self.dropped_kernel.is_none() {
+                self.lose_kernel(event.time_ns, 0);
+            }
+            *self.dropped_kernel.get_or_insert(0) += 1;
+        } else if may_drop && self.backlog > most {
             self.dropped.get_or_insert((event.time_ns, 0)).1 += 1;
         } else {
             self.close_gap(event.time_ns);
@@ -162,6 +193,16 @@ impl Sink for LiveSink {
 
     fn flush(&mut self, watermark_ns: u64) -> io::Result<()> {
         self.close_gap(watermark_ns);
+        let mut threads = std::mem::take(&mut self.threads);
+        threads.advance(&std::mem::take(&mut self.changes));
+        if let Some(count) = self.dropped_kernel.as_mut().map(std::mem::take) {
+            self.lose_kernel(watermark_ns, count);
+            if self.feed.backlog.load(Relaxed) <= self.feed.max_backlog / 2 {
+                self.dropped_kernel = None;
+                (threads.events(watermark_ns)).for_each(|event| self.push(&event));
+            }
+        }
+        self.threads = threads;
         self.send(watermark_ns);
         Ok(())
     }

@@ -9,6 +9,7 @@ mod flight;
 mod interface;
 pub mod live;
 mod output;
+mod thread_states;
 
 pub use self::file::{TraceFile, check_room};
 pub use self::flight::{FlightPlan, FlightRecorder};

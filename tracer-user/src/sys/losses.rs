@@ -14,9 +14,10 @@ pub struct Losses {
 }
 
 impl Losses {
-    pub fn new(map: &MapData) -> io::Result<Self> {
+    /// The map counts for this many `sites`.
+    pub fn new(map: &MapData, sites: usize) -> io::Result<Self> {
         let shared = MmapOptions::new()
-            .len(size_of::<Shared>())
+            .len(size_of::<Shared<0>>() + sites * size_of::<u64>())
             .map_raw(map.fd().as_fd().as_raw_fd())?;
         Ok(Self { shared })
     }
@@ -36,7 +37,7 @@ impl Losses {
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset < size_of::<Shared>());
+        assert!(offset < self.shared.len());
         // SAFETY: the mapping holds a `Shared`, which is all aligned words, as long as `self` lives.
         unsafe { AtomicU64::from_ptr(self.shared.as_mut_ptr().add(offset).cast()) }
     }

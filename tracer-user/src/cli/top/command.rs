@@ -40,7 +40,7 @@ pub struct Top {
 
 impl Top {
     pub fn execute(self) -> anyhow::Result<()> {
-        let planning = self.selection.planning()?;
+        let planning = self.selection.planning(&self.probing)?;
         let processes = self.targets.open()?;
         ensure!(
             io::stdout().is_terminal(),

@@ -1,42 +1,82 @@
-//! Loads and self-tests the program, and offers its rings, losses and sideband as an [`Engine`].
+//! Loads and self-tests the programs, and offers their rings, losses and sideband as an [`Engine`].
 
 use anyhow::{Context, ensure};
 
+use super::backlog::Backlog;
 use super::program::Program;
+use super::scheduler::{KernelRequest, KernelRings, Scheduler};
 use super::self_test::{self, SelfTest};
 use super::sideband::Sideband;
 use crate::engine::interface::{Engine, Lifecycle};
 use crate::sys::bpf::Method;
 use crate::sys::{self, Losses, Ring, privilege};
 
+pub struct Loaded {
+    pub program: Program,
+    pub scheduler: Scheduler,
+    pub engine: Bpf,
+    pub test: SelfTest,
+}
+
 pub struct Bpf {
     pub ring_size: u32,
     rings: Vec<Ring>,
     losses: Losses,
+    kernel: KernelRings,
     /// It is empty if the kernel refuses it.
     sideband: Sideband,
+    backlog: Backlog,
 }
 
-/// Loads the program, and tries it on the tracer itself by `method`, or else the best that works.
-pub fn load(ring_size: u32, method: Option<Method>) -> anyhow::Result<(Program, Bpf, SelfTest)> {
+/// Loads the programs, and probes the tracer itself by `method`, or else the best that works.
+pub fn load(
+    ring_size: u32,
+    method: Option<Method>,
+    request: KernelRequest,
+) -> anyhow::Result<Loaded> {
     ensure!(
         cfg!(target_arch = "x86_64"),
         "the tracer reads x86-64 code only; the analyzer runs anywhere"
     );
     privilege::check()?;
+    // Each half spends much of its time waiting for the kernel.
+    let scheduler =
+        std::thread::Builder::new().spawn(move || Scheduler::load(request, ring_size))?;
     let (mut program, mut rings, losses) = Program::load(ring_size)?;
     let mut attempt = |method| self_test::run(&mut program, &mut rings, method);
     let test = match method {
         Some(method) => attempt(method),
         None => attempt(Method::Multi).or_else(|_| attempt(Method::Perf)),
     };
-    let engine = Bpf {
-        ring_size,
-        rings,
-        losses,
-        sideband: Sideband::open().unwrap_or_default(),
-    };
-    Ok((program, engine, test.context("cannot place a probe")?))
+    let sideband = Sideband::open().unwrap_or_default();
+    let (scheduler, kernel) = scheduler.join().ok().context("the loader failed")?;
+    Ok(Loaded {
+        program,
+        scheduler,
+        engine: Bpf {
+            ring_size,
+            rings,
+            losses,
+            kernel,
+            sideband,
+            backlog: Backlog::default(),
+        },
+        test: test.context("cannot place a probe")?,
+    })
+}
+
+impl Bpf {
+    /// Makes room for more of the kernel's view of process `command`, while no drain runs.
+    pub fn set_aside(&mut self, command: u32) {
+        if !self.backlog.is_full() {
+            (self.kernel.rings.iter_mut()).for_each(|ring| self.backlog.take_records(ring));
+            self.sideband.read(|time_ns, pid, lifecycle| {
+                if pid == command {
+                    self.backlog.add_lifecycle(time_ns, pid, lifecycle);
+                }
+            });
+        }
+    }
 }
 
 impl Engine for Bpf {
@@ -48,11 +88,26 @@ impl Engine for Bpf {
         self.rings.len()
     }
 
-    fn read_ring(&mut self, ring: usize, take: impl FnMut(&[u64])) -> bool {
-        self.rings[ring].drain(take)
+    fn kernel_ring_count(&self) -> usize {
+        self.kernel.rings.len()
     }
 
-    fn read_lifecycles(&mut self, take: impl FnMut(u64, u32, Lifecycle)) {
+    fn read_ring(&mut self, ring: usize, mut take: impl FnMut(&[u64])) -> bool {
+        match ring.checked_sub(self.rings.len()) {
+            Some(ring) => {
+                for words in std::mem::take(&mut self.backlog.records) {
+                    take(&words);
+                }
+                self.kernel.rings[ring].drain(take)
+            }
+            None => self.rings[ring].drain(take),
+        }
+    }
+
+    fn read_lifecycles(&mut self, mut take: impl FnMut(u64, u32, Lifecycle)) {
+        for (time_ns, pid, lifecycle) in std::mem::take(&mut self.backlog.lifecycles) {
+            take(time_ns, pid, lifecycle);
+        }
         self.sideband.read(take);
     }
 
@@ -62,5 +117,14 @@ impl Engine for Bpf {
 
     fn take_loss_count(&mut self, site: u32) -> u64 {
         self.losses.take_count(site)
+    }
+
+    fn take_kernel_loss(&mut self) -> Option<(u64, u64)> {
+        let losses = self.kernel.losses.as_ref()?;
+        // A thread whose end was lost would seem to run for ever.
+        let ends = self.sideband.loss.take();
+        let records = (losses.take_time()).map(|since_ns| (since_ns, losses.take_count(0)));
+        let both = ends.into_iter().chain(records);
+        both.reduce(|(a_ns, a), (b_ns, b)| (a_ns.min(b_ns), a + b))
     }
 }

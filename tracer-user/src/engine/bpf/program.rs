@@ -1,22 +1,17 @@
-//! Loads the BPF program and its maps.
-//!
-//! aya makes the maps. It cannot yet load a program for multi links, so the instructions are
-//! relocated with aya-obj and loaded here.
+//! The BPF program behind every probe, and its table of recipes.
 
-use std::ffi::CString;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use anyhow::{Context, anyhow, bail, ensure};
-use aya::maps::{Array, ArrayOfMaps, Map, MapData};
-use aya::{Ebpf, EbpfLoader};
+use anyhow::{Context, ensure};
+use aya::maps::{Array, MapData};
 use aya_log::EbpfLogger;
-use aya_obj::generated::{bpf_insn, bpf_map_type};
 use foldhash::HashMap;
-use tracer_abi::{MAX_RECIPES, Recipe, Settings, slot};
+use tracer_abi::{MAX_RECIPES, MAX_SITES, Recipe, Settings, slot};
 use zerocopy::IntoBytes;
 
+use super::object::Object;
 use super::{btf, requirements};
-use crate::sys::bpf::{self, Method};
+use crate::sys::bpf::{Hook, Method};
 use crate::sys::{Losses, Ring};
 
 /// Rebuilt from `tracer-ebpf/` by `scripts/build-bpf`.
@@ -26,20 +21,15 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("tracer.bpf.o");
 const MIN_RINGS: usize = 4;
 const MAX_RINGS: usize = 32;
 
-const VERIFIER_LOG_BYTES: usize = 1 << 20;
-
 type RecipeBytes = [u8; size_of::<Recipe>()];
 
 pub struct Program {
-    instructions: Vec<bpf_insn>,
-    license: CString,
+    object: Object,
     loaded: HashMap<Method, OwnedFd>,
     recipe_table: Array<MapData, RecipeBytes>,
     recipe_ids: HashMap<Recipe, u32>,
     thread_pointer_offset: Option<u32>,
     logger: EbpfLogger<ToStandardError>,
-    /// Keeps open the maps to which the instructions refer.
-    _maps: Ebpf,
 }
 
 impl Program {
@@ -51,29 +41,17 @@ impl Program {
             ring_mask: ring_count - 1,
             pid_namespace: btf::pid_namespace()?,
         };
-        let mut maps = EbpfLoader::new()
-            .btf(None)
-            .override_global("SETTINGS", settings.as_bytes(), true)
-            .load(OBJECT)
-            .context("the kernel refused the tracer's BPF maps; `tracer doctor` may say why")?;
-        let (instructions, license) = relocate(&maps)?;
-
-        let rings = make_rings(&mut maps, ring_count, ring_size).with_context(|| {
-            format!(
-                "cannot make {ring_count} rings of {ring_size} bytes; try a smaller --ring-size"
-            )
-        })?;
-        let losses = Losses::new(map_data(maps.map("LOSSES").context("no loss map")?)?)?;
-        let recipes = maps.take_map("RECIPES").context("no recipe map")?;
+        let mut object = Object::new(OBJECT, settings.as_bytes())?;
+        let rings = object.make_rings(ring_count, ring_size)?;
+        let losses = object.losses(MAX_SITES)?;
+        let recipes = object.maps.take_map("RECIPES").context("no recipe map")?;
         let program = Self {
-            instructions,
-            license,
             loaded: HashMap::default(),
             recipe_table: recipes.try_into()?,
             recipe_ids: HashMap::default(),
             thread_pointer_offset: None,
-            logger: EbpfLogger::init_with_logger(&mut maps, ToStandardError)?,
-            _maps: maps,
+            logger: EbpfLogger::init_with_logger(&mut object.maps, ToStandardError)?,
+            object,
         };
         Ok((program, rings, losses))
     }
@@ -106,60 +84,12 @@ impl Program {
         self.logger.flush();
     }
 
-    /// The kernel ties a loaded program to one way of attaching.
     pub(super) fn fd(&mut self, method: Method) -> anyhow::Result<BorrowedFd<'_>> {
         if !self.loaded.contains_key(&method) {
-            let load = |log: &mut [u8]| bpf::load(&self.instructions, &self.license, method, log);
-            let fd = load(&mut []).map_err(|error| {
-                let mut log = vec![0; VERIFIER_LOG_BYTES];
-                drop(load(&mut log));
-                let log = String::from_utf8_lossy(&log);
-                let mut last: Vec<_> = log.trim_end_matches('\0').lines().rev().take(6).collect();
-                last.reverse();
-                let last = last.join("\n");
-                anyhow!("the kernel refused the BPF program: {error}\n{last}")
-            })?;
+            let fd = self.object.load("hit", Hook::Uprobe(method))?;
             self.loaded.insert(method, fd);
         }
         Ok(self.loaded[&method].as_fd())
-    }
-}
-
-fn relocate(maps: &Ebpf) -> anyhow::Result<(Vec<bpf_insn>, CString)> {
-    let mut object = aya_obj::Object::parse(OBJECT)?;
-    let definitions = std::mem::take(&mut object.maps);
-    let mut descriptors = Vec::new();
-    for (name, definition) in &definitions {
-        let map = map_data(maps.map(name).with_context(|| format!("no map {name}"))?)?;
-        descriptors.push((name.as_str(), map.fd().as_fd().as_raw_fd(), definition));
-    }
-    let sections = object.functions.keys().map(|(section, _)| *section);
-    let text_sections = sections.collect();
-    object.relocate_maps(descriptors.into_iter(), &text_sections)?;
-    object.relocate_calls(&text_sections)?;
-    let program = object.programs.get("hit").context("no program")?;
-    let key = program.function_key();
-    let function = object.functions.remove(&key).context("no function")?;
-    Ok((function.instructions, object.license))
-}
-
-fn make_rings(maps: &mut Ebpf, count: u32, size: u32) -> anyhow::Result<Vec<Ring>> {
-    let mut table: ArrayOfMaps<_, MapData> =
-        maps.map_mut("RINGS").context("no ring map")?.try_into()?;
-    let make = |index| {
-        let definition =
-            aya_obj::Map::new_from_params(bpf_map_type::BPF_MAP_TYPE_RINGBUF as u32, 0, 0, size, 0);
-        let map = MapData::create(definition, "task_ring", None)?;
-        table.set(index, &map, 0)?;
-        Ok(Ring::new(&map, size)?)
-    };
-    (0..count).map(make).collect()
-}
-
-fn map_data(map: &Map) -> anyhow::Result<&MapData> {
-    match map {
-        Map::Array(data) | Map::ArrayOfMaps(data) | Map::RingBuf(data) => Ok(data),
-        _ => bail!("the BPF object has an unexpected kind of map"),
     }
 }
 

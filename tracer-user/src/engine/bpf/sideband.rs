@@ -22,7 +22,12 @@ const BUFFER_BYTES: usize = 128 << 10;
 const IS_EXEC: u16 = 1 << 13;
 
 #[derive(Default)]
-pub struct Sideband(Vec<Sampler>);
+pub struct Sideband {
+    /// Since when records were lost, and how many.
+    pub loss: Option<(u64, u64)>,
+    /// Each has the time of the last record that it gave.
+    buffers: Vec<(Sampler, u64)>,
+}
 
 impl Sideband {
     pub fn open() -> io::Result<Self> {
@@ -34,27 +39,45 @@ impl Sideband {
         builder.clockid(Clock::MONOTONIC);
         let cpus = aya::util::online_cpus().map_err(|(_, error)| error)?;
         let open = |cpu: u32| builder.one_cpu(cpu as usize).build()?.sampled(BUFFER_BYTES);
-        Ok(Self(cpus.into_iter().map(open).collect::<Result<_, _>>()?))
+        let buffers = cpus.into_iter().map(open).map(|buffer| Ok((buffer?, 0)));
+        Ok(Self {
+            loss: None,
+            buffers: buffers.collect::<io::Result<_>>()?,
+        })
     }
 
     pub fn read(&mut self, mut take: impl FnMut(u64, u32, Lifecycle)) {
-        for buffer in &mut self.0 {
+        for (buffer, time_ns) in &mut self.buffers {
             while let Some(record) = buffer.next_record() {
-                if let Some((time_ns, pid, lifecycle)) = decode(&record) {
-                    take(time_ns, pid, lifecycle);
+                let Ok(parsed) = record.parse_record() else {
+                    continue;
+                };
+                if let Record::Lost(lost) = &parsed {
+                    self.loss.get_or_insert((*time_ns, 0)).1 += lost.lost;
+                }
+                // The time is all that was asked to follow each record.
+                let last_word = record.to_contiguous().last_chunk().copied();
+                *time_ns = last_word.map_or(*time_ns, u64::from_ne_bytes);
+                if let Some((pid, lifecycle)) = decode(parsed, record.misc()) {
+                    take(*time_ns, pid, lifecycle);
                 }
             }
         }
     }
 }
 
-fn decode(record: &perf_event::Record<'_>) -> Option<(u64, u32, Lifecycle)> {
-    let (pid, lifecycle) = match record.parse_record().ok()? {
+fn decode(record: Record<'_>, flags: u16) -> Option<(u32, Lifecycle)> {
+    Some(match record {
         Record::Fork(new) if new.tid != new.pid => {
-            (new.pid, Lifecycle::ThreadBegin { tid: new.tid })
+            let (tid, creator) = (new.tid, new.ptid);
+            (new.pid, Lifecycle::ThreadBegin { tid, creator })
         }
         Record::Exit(old) => (old.pid, Lifecycle::ThreadEnd { tid: old.tid }),
-        Record::Comm(name) if record.misc() & IS_EXEC != 0 => (name.pid, Lifecycle::Exec),
+        Record::Comm(name) if flags & IS_EXEC != 0 => (name.pid, Lifecycle::Exec),
+        Record::Comm(new) => {
+            let (tid, name) = (new.tid, String::from_utf8_lossy(&new.comm).into_owned());
+            (new.pid, Lifecycle::Named { tid, name })
+        }
         Record::Mmap2(map) => {
             let region = Region {
                 place: FileRegion {
@@ -70,8 +93,5 @@ fn decode(record: &perf_event::Record<'_>) -> Option<(u64, u32, Lifecycle)> {
             (map.pid, Lifecycle::Mapped(Box::new(region)))
         }
         _ => return None,
-    };
-    // The time is all that was asked to follow each record.
-    let time_ns = u64::from_ne_bytes(*record.to_contiguous().last_chunk()?);
-    Some((time_ns, pid, lifecycle))
+    })
 }

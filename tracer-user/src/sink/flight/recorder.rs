@@ -104,9 +104,9 @@ impl FlightRecorder {
         (self.current.start_ns, self.slice_bytes) = (now_ns, 0);
         slice.chunks.extend(self.packer.take(now_ns)?);
         slice.counts.bytes = slice.chunks.iter().map(Packed::bytes).sum();
-        self.counts.events += slice.counts.events;
-        self.counts.lost += slice.counts.lost;
+        self.counts.add_all(slice.counts);
         self.window.bytes += slice.counts.bytes;
+        self.window.state_bytes += slice.history.threads.bytes();
         self.window.slices.push_back(Arc::new(slice));
         Ok(())
     }
@@ -146,6 +146,7 @@ impl Output for FlightRecorder {
             Kind::ImageEnd { image } => drop(history.ended.insert(pid, image)),
             _ => {}
         }
+        history.threads.see(event);
         self.current.counts.add(event);
         if self.packer.push(event) {
             match self.packer.take(event.time_ns) {
@@ -195,9 +196,11 @@ impl Sink for FlightRecorder {
             }
         }
         let from_ns = now_ns.saturating_sub(self.keep_ns);
-        while (self.window.slices.get(1))
-            .is_some_and(|next| next.start_ns <= from_ns || self.window.bytes > self.max_bytes)
-        {
+        while (self.window.slices.get(1)).is_some_and(|next| {
+            next.start_ns <= from_ns
+                || self.window.bytes > self.max_bytes
+                || self.window.state_bytes > USUAL_MAX_BYTES
+        }) {
             self.window.drop_oldest();
         }
         self.files.check()

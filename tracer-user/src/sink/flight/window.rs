@@ -1,7 +1,8 @@
 //! Makes a complete trace of what the flight recorder holds.
 //!
 //! A window begins in the middle of a recording. The [`History`] of the slices before it says which
-//! images were over by then, which gaps were open, and what the probes had cost already.
+//! images were over by then, which gaps were open, what each thread was doing, and what the probes had
+//! cost already.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
@@ -13,6 +14,7 @@ use trace_format::{Definition, Definitions, Event, Kind, Packed, Source, Writer}
 use crate::sink::file::CLOSING_BYTES;
 use crate::sink::interface::Counts;
 use crate::sink::output::OutputPath;
+use crate::sink::thread_states::ThreadStates;
 use crate::terminal;
 
 /// All that happened from `start_ns` until the next slice.
@@ -33,6 +35,7 @@ pub struct History {
     pub gaps: BTreeMap<u32, u64>,
     /// The latest running total, by the pid and the first image of its process.
     pub overheads: BTreeMap<(u32, u32), Overhead>,
+    pub threads: ThreadStates,
 }
 
 #[derive(Clone, Default)]
@@ -42,6 +45,8 @@ pub struct Window {
     pub slices: VecDeque<Arc<Slice>>,
     /// The size of the slices.
     pub bytes: u64,
+    /// The memory that their threads' states take besides.
+    pub state_bytes: u64,
     before: History,
 }
 
@@ -51,6 +56,8 @@ impl Window {
             return;
         };
         self.bytes -= oldest.counts.bytes;
+        self.state_bytes -= oldest.history.threads.bytes();
+        self.before.threads.advance(&oldest.history.threads);
         self.before.ended.extend(&oldest.history.ended);
         self.before.overheads.extend(&oldest.history.overheads);
         for (&pid, &until_ns) in &oldest.history.gaps {
@@ -61,13 +68,14 @@ impl Window {
 
     pub fn write(mut self, output: &OutputPath, end: &End, cause: &str) -> io::Result<()> {
         if let Some(max_size) = output.max_size {
-            // A shorter window has no more definitions than this one.
-            let mut trial = Writer::new(io::sink())?;
-            self.write_opening(&mut trial, end, cause)?;
-            let room = max_size.saturating_sub(trial.bytes_if_finished() + CLOSING_BYTES);
             let had_events = self.bytes > 0;
-            while self.bytes > room {
-                self.drop_oldest();
+            // A shorter window has an opening of its own, which may be the larger.
+            while let room = self.room(max_size, end, cause)?
+                && self.bytes > room
+            {
+                while self.bytes > room {
+                    self.drop_oldest();
+                }
             }
             if had_events && self.bytes == 0 {
                 return Err(io::Error::other(
@@ -78,13 +86,13 @@ impl Window {
         let mut writer = Writer::new(output.new_file())?;
         let start_ns = self.write_opening(&mut writer, end, cause)?;
         let mut counts = Counts::default();
+        (self.before.threads.events(start_ns)).for_each(|event| counts.add(&event));
         for slice in &self.slices {
             slice
                 .chunks
                 .iter()
                 .try_for_each(|chunk| writer.append(chunk))?;
-            counts.events += slice.counts.events;
-            counts.lost += slice.counts.lost;
+            counts.add_all(slice.counts);
         }
         writer.finish(end)?.close()?;
 
@@ -92,6 +100,13 @@ impl Window {
         terminal::say(format_args!("the last {seconds:.1} s were kept: {cause}"));
         counts.announce(output.path());
         Ok(())
+    }
+
+    /// What `max_size` leaves for the slices.
+    fn room(&self, max_size: u64, end: &End, cause: &str) -> io::Result<u64> {
+        let mut trial = Writer::new(io::sink())?;
+        self.write_opening(&mut trial, end, cause)?;
+        Ok(max_size.saturating_sub(trial.bytes_if_finished() + CLOSING_BYTES))
     }
 
     /// Writes what holds at the window's start, and returns when that is.
@@ -152,6 +167,7 @@ impl Window {
                 })?;
             }
         }
+        (self.before.threads.events(start_ns)).try_for_each(|event| writer.event(&event))?;
         writer.flush(start_ns).map(|()| start_ns)
     }
 
