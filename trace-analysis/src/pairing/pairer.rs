@@ -8,19 +8,35 @@ use super::interval::{
     Cargo, Departure, Interval, IntervalId, Queue, Reason, Segment, Transfer, Waits,
 };
 use super::open::OpenIntervals;
-use crate::model::limits::{Bounded, Excess, OPEN_INTERVALS, WAITING_TASKS};
+use crate::model::limits::{Bounded, Excess, OPEN_INTERVALS, TABLE_ROWS, WAITING_TASKS};
 use crate::model::{Name, RawId, Scope, SourceId, Use};
 
 /// When this many transfers have begun and none has arrived, arrivals are taken not to be recorded.
 const MOST_BEFORE_AN_ARRIVAL: usize = 1 << 16;
 
+/// So few waiting tasks are not worth a search for those whose image has ended.
+const FEW_WAITING: usize = 1 << 10;
+
 /// A task that has not started. There may be millions, so its times take no room to be absent.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Waiting {
-    name: Option<Name>,
+    name: Name,
+    pid: u32,
     submit_ns: Option<NonMaxU64>,
     ready_ns: Option<NonMaxU64>,
     stolen_ns: Option<NonMaxU64>,
+}
+
+impl Default for Waiting {
+    fn default() -> Self {
+        Self {
+            name: Name::UNNAMED,
+            pid: 0,
+            submit_ns: None,
+            ready_ns: None,
+            stolen_ns: None,
+        }
+    }
 }
 
 impl Waiting {
@@ -34,6 +50,9 @@ impl Waiting {
 #[derive(Clone, Debug)]
 pub struct Pairer<N> {
     waiting: Bounded<IntervalId, Waiting>,
+    /// When each process last ended an image, since `waiting` was swept, and how many that left.
+    image_ends_ns: Bounded<u32, u64>,
+    left_waiting: usize,
     intervals: OpenIntervals<N>,
     transfers: Bounded<(SourceId, Cargo, u64), (Departure, N)>,
     /// Whether any arrival was seen, for each [`Cargo`].
@@ -44,6 +63,8 @@ impl<N> Default for Pairer<N> {
     fn default() -> Self {
         Self {
             waiting: Bounded::new(WAITING_TASKS),
+            image_ends_ns: Bounded::new(TABLE_ROWS),
+            left_waiting: 0,
             intervals: OpenIntervals::default(),
             transfers: Bounded::new(OPEN_INTERVALS),
             has_arrivals: [false; 4],
@@ -70,7 +91,7 @@ impl<N: Default> Pairer<N> {
             Action::Over(scope) => self.end_scope(scope, now_ns, consumer),
 
             Action::Submit { task, name, .. } => self.wait(event, task, consumer, |waiting| {
-                (waiting.name, waiting.submit_ns) = (name, now);
+                (waiting.name, waiting.submit_ns) = (name.unwrap_or(Name::UNNAMED), now);
             }),
             Action::Ready { task, .. } => self.wait(event, task, consumer, |waiting| {
                 waiting.ready_ns = waiting.ready_ns.or(now);
@@ -139,6 +160,7 @@ impl<N: Default> Pairer<N> {
         {
             let waiting = entry.or_default();
             let from = waiting.queue();
+            waiting.pid = event.thread.pid;
             change(waiting);
             if waiting.queue() != from {
                 consumer.queue(event, task, from, waiting.queue());
@@ -175,12 +197,7 @@ impl<N: Default> Pairer<N> {
         if waiting.queue().is_none() {
             self.end_namesake(id, event.time_ns, consumer);
         }
-        let task = interval(
-            event,
-            id,
-            name.or(waiting.name).unwrap_or(Name::UNNAMED),
-            worker,
-        );
+        let task = interval(event, id, name.unwrap_or(waiting.name), worker);
         let judge = |since: NonMaxU64| {
             self.judge(event.thread.pid, since.get(), event.time_ns)
                 .and(Ok(since.get()))
@@ -275,6 +292,9 @@ impl<N: Default> Pairer<N> {
     #[cold]
     fn end_scope(&mut self, scope: Scope, now_ns: u64, consumer: &mut impl Consumer<Note = N>) {
         self.intervals.end_scope(scope, now_ns, consumer);
+        if let Scope::Process(pid) = scope {
+            self.forget_waiting(pid, now_ns);
+        }
         if scope == Scope::Trace {
             let mut unended = Vec::from_iter(self.transfers.drain());
             unended.sort_unstable_by_key(|&(key, (departure, _))| (departure.time_ns, key));
@@ -282,6 +302,28 @@ impl<N: Default> Pairer<N> {
                 consumer.arrive(&departure, &note, Err(Reason::NoEnd));
             }
         }
+    }
+
+    /// The tasks that an ended image had queued will never start. Finding them takes a sweep of all
+    /// that wait, which is put off until those have doubled.
+    fn forget_waiting(&mut self, pid: u32, now_ns: u64) {
+        if let Some(entry) = self.image_ends_ns.entry(pid) {
+            entry.set(now_ns);
+        }
+        if self.waiting.count() <= FEW_WAITING.max(2 * self.left_waiting) {
+            return;
+        }
+        for (task, waiting) in self.waiting.drain() {
+            let times = [waiting.submit_ns, waiting.ready_ns, waiting.stolen_ns];
+            let latest_ns = times.into_iter().flatten().map(u64::from).max();
+            if latest_ns >= self.image_ends_ns.get(&waiting.pid).copied()
+                && let Some(entry) = self.waiting.entry(task)
+            {
+                entry.set(waiting);
+            }
+        }
+        self.image_ends_ns = Bounded::new(TABLE_ROWS);
+        self.left_waiting = self.waiting.count();
     }
 
     /// Each open interval that is in no doubt so far, with how long it has run by `now_ns`.

@@ -47,3 +47,46 @@ impl<N: Default> Pipeline<N> {
         self.pairer.add_excess_to(&mut recording.excess);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use trace_format::{Kind, Source};
+
+    use super::*;
+
+    struct Nobody;
+
+    impl Consumer for Nobody {
+        type Note = ();
+    }
+
+    #[test]
+    fn the_queue_of_an_ended_image_is_forgotten_and_no_other() {
+        let (mut pipeline, mut time_ns) = (Pipeline::new(Selection::default()), 0);
+        let mut see = |pid, kind| {
+            let source = Source {
+                pid,
+                ..Source::default()
+            };
+            time_ns += 1;
+            let event = Event {
+                time_ns,
+                source,
+                kind,
+            };
+            pipeline.event(&event, None, &mut Nobody);
+        };
+        let submit = |task| Kind::TaskSubmit {
+            task,
+            name: None,
+            priority: None,
+        };
+        see(1, submit(1));
+        see(2, submit(1));
+        see(1, Kind::ImageEnd { image: 0 });
+        see(1, submit(1));
+        (0..5000).for_each(|task| see(3, submit(task)));
+        see(3, Kind::ImageEnd { image: 0 });
+        assert_eq!(pipeline.pairer.count(), 2);
+    }
+}
