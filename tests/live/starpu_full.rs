@@ -106,6 +106,17 @@ fn a_chain_through_one_handle_is_whole_though_the_application_takes_it_too() {
 }
 
 #[test]
+fn a_critical_path_owns_up_to_end_dependencies_and_reductions() {
+    let mut scene = scene!(HEADERS);
+    prepare(&mut scene);
+    for mode in ["end-together", "reduce"] {
+        scene.trace(Start::Launched, &FULL, &["./starpu", mode]);
+        let missing = critical_path(&scene)["missing"].to_string();
+        assert!(missing.contains("not recorded"), "{mode}: {missing}");
+    }
+}
+
+#[test]
 fn every_edge_of_the_stock_cholesky_joins_recorded_tasks() {
     let mut scene = scene!(HEADERS, CHOLESKY);
     prepare(&mut scene);

@@ -193,6 +193,39 @@ static void acquire(void)
     starpu_data_unregister(data);
 }
 
+/* The first task is not over until the second is. */
+static void end_together(void)
+{
+    struct starpu_task *first = new_task(&named, BY_CODELET, 100000);
+    struct starpu_task *second = new_task(&named, BY_CODELET, 100000);
+    starpu_task_declare_end_deps(first, 1, second);
+    submit(first);
+    submit(second);
+}
+
+static void do_nothing(void *buffers[], void *argument)
+{
+    (void)buffers, (void)argument;
+}
+
+static void reduce(void)
+{
+    static struct starpu_codelet clear = {.cpu_funcs = {do_nothing}, .nbuffers = 1, .modes = {STARPU_W}};
+    static struct starpu_codelet sum = {
+        .cpu_funcs = {do_nothing}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_R},
+    };
+    static struct starpu_codelet add = {.cpu_funcs = {body}, .nbuffers = 1, .modes = {STARPU_REDUX}};
+    starpu_data_handle_t data = new_vector();
+    starpu_data_set_reduction_methods(data, &sum, &clear);
+    for (int i = 0; i < 4; i++) {
+        struct starpu_task *task = new_task(&add, BY_TASK, 100000);
+        task->handles[0] = data;
+        submit(task);
+    }
+    submit_chain(data, 1);
+    starpu_data_unregister(data);
+}
+
 enum { QUEUED = 40 };
 
 /* A task becomes ready during its submission, and starts once its worker is free. */
@@ -405,6 +438,10 @@ int main(int argc, char **argv)
         graph();
     else if (strcmp(argv[1], "acquire") == 0)
         acquire();
+    else if (strcmp(argv[1], "end-together") == 0)
+        end_together();
+    else if (strcmp(argv[1], "reduce") == 0)
+        reduce();
     else if (strcmp(argv[1], "queue") == 0)
         queue();
     else if (strcmp(argv[1], "offload-chain") == 0)
