@@ -81,6 +81,16 @@ pub struct Image {
 pub struct Affinity {
     pub pid: u32,
     pub cpus: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Quota>,
+}
+
+/// A limit on CPU time, which all the processes of one control group share.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quota {
+    /// It tells the groups of one host apart.
+    pub group: u64,
+    pub cpus: f64,
 }
 
 /// What the kernel was asked for, and gave. A trace without this has neither.

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use trace_analysis::report::Live;
-use trace_format::Kind;
+use trace_format::definition::{Affinity, Quota};
+use trace_format::{Definition, Kind};
 
 use crate::builder::{Trace, assert_has, columns};
 
@@ -153,4 +154,19 @@ fn a_live_report_counts_running_tasks_and_ends_as_the_file_does() {
     for key in ["tasks", "latency", "utilisation"] {
         assert_eq!(live[key], file[key]);
     }
+}
+
+#[test]
+fn a_quota_bounds_the_cpus_and_counts_once_for_its_group() {
+    let cpus = |groups: [Option<u64>; 2]| {
+        let mut trace = queued();
+        for (pid, group) in (trace.pid()..).zip(groups) {
+            let quota = group.map(|group| Quota { group, cpus: 1.5 });
+            let cpus = Vec::from_iter(0..8);
+            trace.define(Definition::Affinity(Affinity { pid, cpus, quota }));
+        }
+        trace.report()["traces"][0]["cpus"].clone()
+    };
+    let cases = [[Some(1), Some(1)], [Some(1), Some(2)], [Some(1), None]];
+    assert_eq!(cases.map(cpus), [2, 3, 8]);
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trace_format::definition::{Probes, SwitchedOff, Window};
+use trace_format::definition::{Probes, Quota, SwitchedOff, Window};
 
 use crate::model::limits::Excess;
 use crate::model::{FileClock, Gap, Owner, Sum, TimeBase, TimeUnit};
@@ -56,6 +56,9 @@ pub struct Trace {
     /// Which those were, if the trace says.
     #[serde(skip)]
     pub allowed_cpus: BTreeSet<u32>,
+    /// The quota of each process.
+    #[serde(skip)]
+    pub quotas: Vec<Option<Quota>>,
     pub kernel: Option<String>,
     pub recorder: Option<String>,
     pub time_unit: TimeUnit,
@@ -103,4 +106,13 @@ pub struct SiteLoss {
     pub purpose: Option<String>,
     #[serde(flatten, serialize_with = "Sum::as_lost")]
     pub lost: Sum,
+}
+
+/// How many CPUs the quotas of some processes add up to, if each has one. A group counts once.
+pub fn cpus_in_quotas<Host: Ord>(
+    quotas: impl Iterator<Item = (Host, Option<Quota>)>,
+) -> Option<u32> {
+    let by_group = quotas.map(|(host, quota)| quota.map(|quota| ((host, quota.group), quota.cpus)));
+    let groups: BTreeMap<_, _> = by_group.collect::<Option<_>>()?;
+    Some(groups.values().sum::<f64>().ceil() as u32).filter(|&cpus| cpus > 0)
 }

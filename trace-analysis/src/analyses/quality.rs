@@ -6,7 +6,9 @@ use trace_format::Definition;
 use trace_format::definition::{self, Probes, subject};
 
 use super::members::unknown_last;
-use super::provenance::{BlindSpot, Events, Exit, Process, Quality, SiteLoss, Trace};
+use super::provenance::{
+    BlindSpot, Events, Exit, Process, Quality, SiteLoss, Trace, cpus_in_quotas,
+};
 use crate::model::limits::Excess;
 use crate::model::{Owner, Recording, TimeBase, TimeUnit};
 use crate::pairing::Filter;
@@ -140,12 +142,16 @@ impl Quality {
 fn trace(recording: &Recording) -> Trace {
     let (mut probes, mut switched_off, mut window) = (Vec::new(), Vec::new(), None);
     let (mut processes, mut allowed_cpus) = (BTreeMap::new(), BTreeSet::new());
+    let mut quotas = Vec::new();
     // A process comes before its exit, since definitions are in the order of their keys.
     for (image, definition) in recording.definitions() {
         match definition.clone() {
             Definition::Probes(of_file) => probes.push(of_file),
             Definition::SwitchedOff(off) => switched_off.push(off),
-            Definition::Affinity(affinity) => allowed_cpus.extend(affinity.cpus),
+            Definition::Affinity(affinity) => {
+                allowed_cpus.extend(affinity.cpus);
+                quotas.push(affinity.quota);
+            }
             Definition::Window(own) => window = Some(own),
             Definition::Process(definition::Process {
                 pid,
@@ -181,14 +187,17 @@ fn trace(recording: &Recording) -> Trace {
     }
     switched_off.sort_by_key(|off| off.time_ns);
     let (run, end) = (recording.run.as_ref(), recording.end.as_ref());
+    let most_cpus = cpus_in_quotas(quotas.iter().map(|quota| ((), *quota)));
     Trace {
         path: recording.path.clone(),
         host: recording.host(),
         time_unit: recording.time_unit,
         cpus: [allowed_cpus.len() as u32, run.map_or(0, |run| run.cpus)]
             .into_iter()
-            .find(|&cpus| cpus > 0),
+            .find(|&cpus| cpus > 0)
+            .map(|cpus| cpus.min(most_cpus.unwrap_or(cpus))),
         allowed_cpus,
+        quotas,
         kernel: (run.map(|run| run.kernel.clone())).filter(|kernel| !kernel.is_empty()),
         recorder: run.map(|run| run.recorder.clone()),
         start_ns: run.map(|run| run.start_ns),

@@ -14,7 +14,7 @@ use crate::analyses::graph::CriticalPath;
 use crate::analyses::instants::Instant;
 use crate::analyses::latency::Latency;
 use crate::analyses::members::{Node, Worker};
-use crate::analyses::provenance::Quality;
+use crate::analyses::provenance::{Quality, cpus_in_quotas};
 use crate::analyses::tasks::{Stolen, TaskCount};
 use crate::analyses::timeline::Timeline;
 use crate::analyses::traffic::{Migrations, Steals, Traffic};
@@ -70,7 +70,11 @@ impl Report {
                 (trace.allowed_cpus.iter().copied().chain(all)).map(|cpu| (&trace.host, cpu)),
             );
         }
-        Some(cpus.len())
+        let quotas = self.quality.traces.iter().flat_map(|trace| {
+            let unknown = trace.quotas.is_empty().then_some(None);
+            (trace.quotas.iter().copied().chain(unknown)).map(|quota| (&trace.host, quota))
+        });
+        Some(cpus_in_quotas(quotas).map_or(cpus.len(), |most| cpus.len().min(most as usize)))
     }
 }
 

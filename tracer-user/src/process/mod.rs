@@ -11,6 +11,7 @@ mod invoker;
 mod launch;
 mod mappings;
 mod memory;
+mod quota;
 mod shadow_stack;
 mod vdso;
 
@@ -22,4 +23,5 @@ pub use self::invoker::Invoker;
 pub use self::launch::Gate;
 pub use self::mappings::{BinaryCache, Mapping, Region, check_mappings, print_warnings};
 pub use self::memory::AddressSpace;
+pub use self::quota::cpu_quota;
 pub use self::shadow_stack::ShadowStacks;

@@ -20,7 +20,7 @@ use super::planning::Planning;
 use super::recorder::Recorder;
 use crate::drain::{LiveProbes, Message};
 use crate::engine::bpf::{Removal, Scheduler};
-use crate::process::{AddressSpace, Breakpoint, Process, census};
+use crate::process::{AddressSpace, Breakpoint, Process, census, cpu_quota};
 use crate::sink::{Reason, Trigger};
 use crate::{sys, terminal};
 
@@ -265,6 +265,7 @@ impl Tracees {
             (self.recorder).send(Message::Define(Definition::Affinity(Affinity {
                 pid,
                 cpus,
+                quota: cpu_quota(pid),
             })));
         }
         if has_missed {
