@@ -86,7 +86,7 @@ fn a_budget_removes_the_hot_glob_match_and_no_other() {
         };
         assert_eq!(off["purpose"], "span work_hot");
         let text = scene.analyzer(&["report"]).success().stdout;
-        assert!(text.contains("Switched off by --max-overhead"), "{text}");
+        assert!(text.contains("Switched off for their cost"), "{text}");
     }
 }
 

@@ -30,6 +30,8 @@ mod lifetimes;
 mod loading;
 mod locations;
 mod openmp;
+mod openmp_constructs;
+mod openmp_depend;
 mod openmp_kinds;
 mod planner;
 mod platform;

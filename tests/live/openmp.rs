@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{BOTH_STARTS, Report, Scene, Start, cells};
-
-const LIBOMP: &str = "/usr/lib/x86_64-linux-gnu/libomp.so.5";
+use crate::harness::{BOTH_STARTS, LIBOMP, Report, Scene, Start, cells};
 
 /// The compiler decides the runtime.
 fn build(scene: &Scene, compiler: &str) {
@@ -80,13 +78,12 @@ fn libgomp_has_migrations_and_no_steals() {
 #[test]
 fn waiting_for_a_dependency_is_not_waiting_in_a_queue() {
     let scene = scene!("gcc", "clang", LIBOMP);
-    // libomp shows when each becomes ready. libgomp does not, so it has no wait to give.
-    for (compiler, waits) in [("clang", 50), ("gcc", 0)] {
+    for compiler in ["clang", "gcc"] {
         build(&scene, compiler);
         let (_, report) = scene.trace(Start::Launched, &[], &["./openmp", "chain"]);
         assert_eq!(
             (task_counts(&report, "chain"), report.measured("queue_wait")),
-            (vec![50], waits)
+            (vec![50], 50)
         );
         let mut is_queued = false;
         for event in scene

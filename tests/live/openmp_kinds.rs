@@ -4,27 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::harness::{BOTH_STARTS, Report, Scene, Start};
+use crate::harness::{BOTH_STARTS, LIBOMP, Report, Scene, Start};
 
-const LIBOMP: &str = "/usr/lib/x86_64-linux-gnu/libomp.so.5";
-
-/// Each compiler with its own runtime, libgomp linked in, and GCC's code on libomp as conda has it.
-const BUILDS: [&str; 4] = ["clang", "gcc", "gcc -static", "gcc -Wl,-rpath,$PWD"];
-
-/// Runs `test` on each of the [`BUILDS`], and tells it the runtime.
 fn for_each_build(scene: &Scene, test: impl Fn(&str)) {
-    scene.shell(&format!("ln -s {LIBOMP} libgomp.so.1"));
-    for (build, runtime) in BUILDS
-        .into_iter()
-        .zip(["libomp", "libgomp", "libgomp", "libomp"])
-    {
-        // The test runner shows this if the test fails.
-        println!("built by {build}");
-        scene.shell(&format!(
-            "{build} -O2 -fopenmp -pthread $WORKLOADS/openmp_kinds.c -o kinds"
-        ));
-        test(runtime);
-    }
+    scene.for_each_openmp_build("openmp_kinds", |build| test(build.runtime));
 }
 
 fn regions(report: &Report) -> impl Iterator<Item = &Value> {
@@ -36,7 +19,7 @@ fn regions(report: &Report) -> impl Iterator<Item = &Value> {
 /// Traces one mode, and checks the counts that every mode has.
 #[track_caller]
 fn trace(scene: &Scene, start: Start, options: &[&str], mode: &str) -> Report {
-    let (truth, report) = scene.trace(start, options, &["./kinds", mode]);
+    let (truth, report) = scene.trace(start, options, &["./openmp_kinds", mode]);
     let parts: u64 = regions(&report)
         .map(|row| row["count"].as_u64().unwrap())
         .sum();
@@ -132,7 +115,7 @@ fn a_region_that_was_open_at_the_attach_is_not_idle_time() {
     let scene = scene!("gcc", "clang", LIBOMP);
     for_each_build(&scene, |_| {
         for mode in ["open-regions", "open-regions-left", "open-barriers"] {
-            let (truth, report) = scene.trace(Start::Attached, &[], &["./kinds", mode]);
+            let (truth, report) = scene.trace(Start::Attached, &[], &["./openmp_kinds", mode]);
             let parts = regions(&report).map(|row| row["count"].as_u64().unwrap());
             assert_eq!(truth["regions"], parts.sum::<u64>());
             // Each thread sleeps twice for 20 ms between its three regions or barriers.

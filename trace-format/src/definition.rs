@@ -182,6 +182,14 @@ pub mod subject {
     pub const DEPENDENCIES: &str = "dependencies";
     /// What workers do between tasks. It is only ever withdrawn: the spans speak for it otherwise.
     pub const WORKER_STATES: &str = "worker_states";
+    /// The spans of state `lock`. Like the next three, it is only ever withdrawn.
+    pub const LOCK_WAITS: &str = "lock_waits";
+    /// The spans of state `loop`.
+    pub const LOOPS: &str = "loops";
+    /// The spans of state `wait` in which a team's threads meet.
+    pub const BARRIERS: &str = "barriers";
+    /// The spans of state `region`.
+    pub const REGIONS: &str = "regions";
 }
 
 /// Something that runs tasks.

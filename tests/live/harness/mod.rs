@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use self::builds::LIBOMP;
 pub use self::child::{Finished, Running};
 pub use self::methods::{MULTI, PERF, attach_methods};
 pub use self::orders::{BUILD_ORDERS, traps};

@@ -226,7 +226,7 @@ fn switched_off(trace: &Trace) -> Option<String> {
         }
     });
     listed(
-        "Switched off by --max-overhead, so their counts and times end there",
+        "Switched off for their cost, so their counts and times end there",
         each,
     )
 }

@@ -7,8 +7,9 @@
 mod x86_64;
 
 pub use self::x86_64::abi::{
-    argument, argument_at_branch, argument_in_frame, is_general_register, mixed_arguments,
-    register_named, result, return_address, returns_through_argument, stack_pointer,
+    argument, argument_at_branch, argument_in_frame, frame_at_branch, frame_base,
+    is_general_register, mixed_arguments, register_named, result, return_address,
+    returns_through_argument, stack_pointer,
 };
 pub use self::x86_64::accessor::Accessor;
 pub use self::x86_64::binary::Binary;
@@ -16,7 +17,7 @@ pub use self::x86_64::body::Body;
 pub use self::x86_64::calls::{Call, Callee, call_before, calls_in, is_spinning_at};
 pub use self::x86_64::decode::{
     BREAKPOINT, BranchTarget, Cost, Instruction, disassemble, global_operand, instruction_at,
-    instructions, is_direct_call, jump_target, taken, target, virtual_call_offset,
+    instructions, is_direct_call, is_spin_hint, jump_target, taken, target, virtual_call_offset,
 };
 pub use self::x86_64::exits::{ExitKind, exits, loops_to_entry, runs_on_to};
 pub use self::x86_64::machine::{Machine, stored_field};

@@ -51,7 +51,12 @@ impl Compiler {
         let (inner, mask, width, is_signed) = match expr.as_atom() {
             Some(Atom::Load(int, address)) => (address, int.mask(), int.bytes, int.signed),
             Some(Atom::Cast(int, value)) => (value, int.mask(), 0, int.signed),
-            Some(Atom::And(mask, value)) => (value, *mask, 0, false),
+            Some(Atom::And(mask, value)) => match value.as_load() {
+                Some((int, address)) if !int.signed => {
+                    (address, int.mask() & mask, int.bytes, false)
+                }
+                _ => (value, *mask, 0, false),
+            },
             _ => return self.sum(expr),
         };
         let flags = if is_signed { flag::SIGNED } else { 0 };

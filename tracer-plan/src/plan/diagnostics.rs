@@ -161,8 +161,9 @@ impl Diagnostics {
         let gap = |events: &[EventKind]| {
             (events.iter()).find_map(|event| self.gap(index, profile, *event))
         };
-        let is_probed =
-            |event: &EventKind| profile.probes.iter().any(|probe| probe.event == *event);
+        let is_probed = |event: &EventKind| {
+            (profile.probes.iter()).any(|probe| probe.event.evidence_of() == *event)
+        };
         let mut all = BTreeMap::new();
         for (subject, events) in SUBJECTS {
             if events.iter().all(is_probed) {

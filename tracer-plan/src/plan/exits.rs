@@ -46,6 +46,14 @@ pub fn find<'b>(reach: &'b mut Reach<'_>, planned: usize, requests: &mut Request
         true
     });
 
+    for (location, mut request) in std::mem::take(&mut requests.calls) {
+        (requests.diagnostics).extend(await_callee(reach, location, &mut request));
+        // The marks that are there already come before the call.
+        let mark = requests.marks.entry(location).or_default();
+        mark.label = request.label;
+        mark.actions.extend(request.actions);
+    }
+
     // Without notice of a jump there, an `Enter` takes the jumper for unwound.
     let may_enter = |target: &Location| target.0 < planned || entered.contains(target);
     // A table in one body may lead into the middle of the next.
@@ -72,6 +80,40 @@ pub fn find<'b>(reach: &'b mut Reach<'_>, planned: usize, requests: &mut Request
         }
     }
     exits
+}
+
+/// Makes the branch at `location` stand for its callee's entry, so that no other call is probed
+/// until it returns.
+fn await_callee(
+    reach: &mut Reach<'_>,
+    location: Location,
+    request: &mut Request,
+) -> Vec<Diagnostic> {
+    let branch = arch::instruction_at(&reach.binaries[location.0], location.1);
+    let callees = branch.and_then(|branch| reach.targets(location.0, &branch));
+    let Some((branch, callees)) = branch.zip(callees).filter(|(_, all)| !all.is_empty()) else {
+        let reason = format!("`{}` is not a call of a known function", request.label);
+        return refusals(&std::mem::take(&mut request.actions), reason).collect();
+    };
+    let awaited = |callee| await_returns(reach, callee, request);
+    let diagnostics = callees.into_iter().flat_map(awaited).collect();
+    let need = Need::of_all(request.actions.iter().map(|action| &action.need));
+    let (stack, return_address) = arch::frame_at_branch(&branch);
+    let role = Role::Enter {
+        events: request.actions.len(),
+        awaits_return: true,
+    };
+    let frame = vec![
+        (Field::Stack, stack),
+        (Field::ReturnAddress, return_address),
+    ];
+    let jump =
+        on_jump(Role::TailCall, &need, &branch).filter(|_| arch::jump_target(&branch).is_some());
+    (request.actions).splice(
+        ..0,
+        jump.into_iter().chain([Action::new(role, &need, frame)]),
+    );
+    diagnostics
 }
 
 /// Tells the bodies in which the function may return what is wanted of them. If they cannot be

@@ -27,7 +27,7 @@ mod suggest;
 pub use self::action::{Action, Operand, Reading, Role};
 pub use self::caveat::Caveat;
 pub use self::diagnostics::{Diagnostic, Diagnostics, ProbeId};
-pub use self::need::{Need, Switch, Switches};
+pub use self::need::{Delays, Need, Rank, Switch, Switches};
 pub use self::obstacles::{FileRegion, Obstacle};
 pub use self::planner::{Plan, Planner, Site};
 pub use self::requests::RuntimeTable;

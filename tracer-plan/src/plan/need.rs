@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use trace_format::definition::subject;
 
-use crate::profile::{Detail, EventKind, Field, Probe, ProbePoint, Profile};
+use crate::profile::{Construct, Detail, EventKind, Field, Probe, ProbePoint, Profile};
 
 /// Optional events that are switched off together, because a part of them would mislead.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +17,25 @@ pub struct Switch {
     purpose: Arc<str>,
     /// The profile, and its subject that a part of the run would give wrong numbers for.
     pub hides: Option<(usize, &'static str)>,
+    pub rank: Rank,
+}
+
+/// How readily a switch goes off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// Its probes may fire on every turn of a program's loop, so it goes even without a budget.
+    Guarded(Delays),
+    Ordinary,
+    /// It goes only if giving up all the others is not enough.
+    Last,
+}
+
+/// Whose time a hit takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Delays {
+    ItsThread,
+    /// It comes while a lock is held, and so holds up every thread that wants that lock.
+    AllThreads,
 }
 
 pub type Switches = BTreeSet<Switch>;
@@ -35,6 +54,19 @@ impl Need {
         use EventKind as E;
 
         let runtime = &profile.name;
+        if let Some(construct) = probe.switch {
+            let (subject, rank) = match construct {
+                Construct::Locks => (subject::LOCK_WAITS, Rank::Guarded(Delays::AllThreads)),
+                Construct::Loops => (subject::LOOPS, Rank::Guarded(Delays::ItsThread)),
+                Construct::Barriers => (subject::BARRIERS, Rank::Ordinary),
+                Construct::Regions => (subject::REGIONS, Rank::Last),
+            };
+            return Self::Until(Switches::from([Switch {
+                purpose: format!("{runtime} {construct}").into(),
+                hides: Some((index, subject)),
+                rank,
+            }]));
+        }
         let (purpose, subject) = match probe.event {
             kind if runtime.is_empty() && is_glob_match(probe, label) => {
                 (format!("{kind} {label}"), None)
@@ -62,6 +94,7 @@ impl Need {
         Self::Until(Switches::from([Switch {
             purpose: purpose.into(),
             hides: subject.map(|subject| (index, subject)),
+            rank: Rank::Ordinary,
         }]))
     }
 
@@ -89,6 +122,12 @@ impl Need {
         }
     }
 
+    /// Whether it may end in a recording that has no budget.
+    pub fn is_guarded(&self) -> bool {
+        let is_guarded = |switch: &Switch| matches!(switch.rank, Rank::Guarded(_));
+        *self != Self::Always && self.switches().all(is_guarded)
+    }
+
     #[inline]
     pub fn is_over(&self, off: &Switches) -> bool {
         !off.is_empty() && matches!(self, Self::Until(switches) if switches.is_subset(off))
@@ -101,6 +140,7 @@ impl Switch {
         Self {
             purpose: purpose.into(),
             hides: None,
+            rank: Rank::Ordinary,
         }
     }
 }

@@ -95,7 +95,7 @@ impl<'b> Reach<'b> {
 
     /// Every definition of an import counts. Probes in one that the loader did not choose pair with
     /// nothing.
-    fn targets(&self, index: usize, jump: &Instruction) -> Option<Vec<Location>> {
+    pub fn targets(&self, index: usize, jump: &Instruction) -> Option<Vec<Location>> {
         let name = match arch::target(&self.binaries[index], jump)? {
             BranchTarget::Address(address) => return Some(vec![(index, address)]),
             BranchTarget::Import(name) => name,

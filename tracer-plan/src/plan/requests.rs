@@ -19,6 +19,8 @@ pub type Location = (usize, u64);
 pub struct Requests {
     /// These are for the first instructions of functions.
     pub entries: BTreeMap<Location, Request>,
+    /// These are spans from a call, or a tail call, to its return.
+    pub calls: BTreeMap<Location, Request>,
     /// These are for any other instructions.
     pub marks: BTreeMap<Location, Request>,
     pub tables: Vec<RuntimeTable>,
@@ -108,6 +110,7 @@ impl Requests {
         (self.diagnostics).extend(found.caveats.iter().copied().map(diagnostic));
         let requests = match binder.probe.point {
             ProbePoint::Function(_) => &mut self.entries,
+            _ if action.awaits_return() => &mut self.calls,
             _ => &mut self.marks,
         };
         let request = requests.entry((index, found.address)).or_default();

@@ -61,6 +61,7 @@ fn probe(binary: Option<Pattern>, point: ProbePoint, event: EventKind, args: Vec
         only_with: None,
         only_without: None,
         detail: None,
+        switch: None,
         when: Vec::new(),
         fields: args.into_iter().map(|arg| (Field::Args, arg)).collect(),
         is_optional: false,

@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 use super::expression::{Parsed, Parser, fail};
 
 /// The planner's work grows with each of these, for every function that a probe matches.
-const MAX_PROBES: usize = 4096;
+pub const MAX_PROBES: usize = 4096;
 const MAX_ITEMS: usize = 64;
 const MAX_STRING_BYTES: usize = 4096;
 

@@ -23,6 +23,8 @@ pub enum EventKind {
     TaskDone,
     Dependency,
     Access,
+    GompDepend,
+    KmpDepend,
     Tag,
     TagDependency,
     TagDone,
@@ -34,6 +36,8 @@ pub enum EventKind {
     Span,
     SpanBegin,
     SpanEnd,
+    LoopBegin,
+    LoopEnd,
     Instant,
     Counter,
 }
@@ -48,6 +52,7 @@ pub enum Field {
     BetweenTasks,
     Bytes,
     Code,
+    Count,
     Cpu,
     Data,
     Device,
@@ -63,6 +68,7 @@ pub enum Field {
     OwnQueue,
     Pool,
     Priority,
+    Queued,
     Releaser,
     Src,
     State,
@@ -97,6 +103,8 @@ impl EventKind {
             Self::TaskDequeue => (&[], &[Task]),
             Self::Name => (&[Id, Name], &[]),
             Self::Access => (&[Data], &[Task, Group, Releaser]),
+            Self::GompDepend => (&[Task], &[Args, Queued]),
+            Self::KmpDepend => (&[], &[Task, Count, Args]),
             Self::Dependency => (&[Before, After], &[Implicit]),
             Self::Tag => (&[Tag, Task], &[]),
             Self::TagDependency => (&[Before, After], &[]),
@@ -107,6 +115,8 @@ impl EventKind {
             Self::Span => (&[], &[Name, Code, State]),
             Self::SpanBegin => (&[], &[Name, Code, State, Id, BetweenTasks]),
             Self::SpanEnd => (&[], &[Name, Id, BetweenTasks]),
+            Self::LoopBegin => (&[Name], &[]),
+            Self::LoopEnd => (&[], &[]),
             Self::Instant => (&[], &[Name, Args]),
             Self::Counter => (&[Value], &[Name]),
         }
@@ -115,7 +125,7 @@ impl EventKind {
     /// The kind whose events it yields.
     pub fn evidence_of(self) -> Self {
         match self {
-            Self::Access => Self::Dependency,
+            Self::Access | Self::GompDepend | Self::KmpDepend => Self::Dependency,
             other => other,
         }
     }
@@ -125,7 +135,7 @@ impl EventKind {
         use EventKind::*;
         !matches!(
             self,
-            Span | SpanBegin | SpanEnd | Instant | Counter | WorkerStart
+            Span | SpanBegin | SpanEnd | LoopBegin | LoopEnd | Instant | Counter | WorkerStart
         )
     }
 

@@ -22,7 +22,7 @@ pub use self::event::{EventKind, Field};
 pub use self::expression::MAX_ARGS;
 pub use self::frames::{Frames, Purpose};
 pub use self::load::THREADS;
-pub use self::model::{Detail, Layout, Probe, ProbePoint, Profile};
+pub use self::model::{Construct, Detail, Layout, Probe, ProbePoint, Profile};
 pub use self::pattern::Pattern;
 pub use self::value::{Text, Usage, Value};
 pub use crate::expr::NumberFormat;

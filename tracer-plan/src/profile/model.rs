@@ -38,6 +38,16 @@ pub enum Detail {
     Full,
 }
 
+/// Probes of basic detail that a recording can do without, if they cost too much.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Construct {
+    Locks,
+    Loops,
+    Barriers,
+    Regions,
+}
+
 #[derive(Clone)]
 pub struct Probe {
     pub point: ProbePoint,
@@ -47,6 +57,8 @@ pub struct Probe {
     pub only_without: Option<String>,
     /// The one level of detail at which it applies, if not at both.
     pub detail: Option<Detail>,
+    /// It is switched off with the other probes of this construct.
+    pub switch: Option<Construct>,
     pub event: EventKind,
     /// The arguments are read at the function's entry, and the event waits for its return.
     pub at_exit: bool,
@@ -90,6 +102,12 @@ impl Profile {
     pub fn tasks_name_workers(&self) -> bool {
         (self.probes.iter())
             .any(|probe| probe.event == EventKind::TaskStart && probe.has(Field::Worker))
+    }
+
+    pub fn reads_depend_clauses(&self) -> bool {
+        let reads =
+            |probe: &Probe| matches!(probe.event, EventKind::GompDepend | EventKind::KmpDepend);
+        self.probes.iter().any(reads)
     }
 
     /// Whether no probe gives a worker's number, so that threads can be numbered as they appear.

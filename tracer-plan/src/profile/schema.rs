@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 use strum::VariantNames;
 
-use super::document::{TomlTable, TomlValue};
+use super::document::{MAX_PROBES, TomlTable, TomlValue};
 use super::expression::{MAX_ARGS, Parsed, fail};
 use super::frames::frames;
 use super::template::{self, NameTables};
@@ -29,12 +29,13 @@ const PROFILE_KEYS: [&str; 9] = [
     "probe",
 ];
 const POINT_KEYS: [&str; 5] = ["function", "calls", "usdt", "site", "rows"];
-const PROBE_KEYS: [&str; 8] = [
+const PROBE_KEYS: [&str; 9] = [
     "event",
     "binary",
     "only_with",
     "only_without",
     "detail",
+    "switch",
     "at",
     "when",
     "optional",
@@ -68,7 +69,7 @@ pub fn profile(table: TomlTable<'_>) -> Parsed<Profile> {
         schedulers: table.list("schedulers", TomlValue::string)?,
         has_shared_queue: table.flag("shared_queue")?,
         frames: (table.optional("frames", |item| frames(item.table()?))?).unwrap_or_default(),
-        probes: table.list("probe", |item| probe(item.table()?, &names))?,
+        probes: probes(table, &names)?,
     })
 }
 
@@ -85,25 +86,54 @@ fn name_tables(tables: TomlValue<'_>) -> Parsed<NameTables> {
     Ok(all)
 }
 
-fn probe(table: TomlTable<'_>, names: &NameTables) -> Parsed<Probe> {
+fn probes(table: TomlTable<'_>, names: &NameTables) -> Parsed<Vec<Probe>> {
+    let mut all = Vec::new();
+    for item in table.list("probe", Ok)? {
+        let (entry, event) = (item.table()?, event(item.table()?)?);
+        for point in points(entry)? {
+            all.push(probe(entry, event, point, names)?);
+        }
+        if all.len() > MAX_PROBES {
+            return item.fail(format!("a profile has at most {MAX_PROBES} probes"));
+        }
+    }
+    Ok(all)
+}
+
+/// Also checks that the probe has no keys but those of its event.
+fn event(table: TomlTable<'_>) -> Parsed<EventKind> {
     let item = table.require("event", "\"task_start\"")?;
     let Ok(event) = item.str()?.parse::<EventKind>() else {
         let known = EventKind::VARIANTS.join(", ");
         return item.fail(format!("unknown event: use one of {known}"));
     };
     let (required, optional) = event.fields();
-    let fields = || required.iter().chain(optional).copied();
-    let keys = fields().map(<&str>::from).chain(POINT_KEYS);
-    table.allow_only(&Vec::from_iter(keys.chain(PROBE_KEYS)))?;
+    let fields = required.iter().chain(optional).map(<&str>::from);
+    table.allow_only(&Vec::from_iter(fields.chain(POINT_KEYS).chain(PROBE_KEYS)))?;
+    Ok(event)
+}
 
-    let point = point(table)?;
+fn probe(
+    table: TomlTable<'_>,
+    event: EventKind,
+    point: ProbePoint,
+    names: &NameTables,
+) -> Parsed<Probe> {
+    let item = table.require("event", "")?;
+    let (required, optional) = event.fields();
     let at_exit = table.optional("at", |at| match at.str()? {
         "exit" if event == EventKind::Span => at.fail("a span has both an entry and an exit"),
         side @ ("entry" | "exit") => Ok(side == "exit"),
         _ => at.fail("expected \"entry\" or \"exit\""),
     })? == Some(true);
     let is_table = matches!(point, ProbePoint::Rows(_));
-    if (at_exit || event == EventKind::Span) && !matches!(point, ProbePoint::Function(_)) {
+    let has_exit = match point {
+        ProbePoint::Function(_) => true,
+        // The span is that of the call which the site makes.
+        ProbePoint::Site(_) => event == EventKind::Span,
+        _ => false,
+    };
+    if (at_exit || event == EventKind::Span) && !has_exit {
         return item.fail("only a `function` has an exit");
     }
     if is_table && !event.is_definition() {
@@ -112,7 +142,7 @@ fn probe(table: TomlTable<'_>, names: &NameTables) -> Parsed<Probe> {
 
     let scope = Scope { at_exit, is_table };
     let mut values = Vec::new();
-    for field in fields() {
+    for &field in required.iter().chain(optional) {
         let items = match field {
             Field::Args => table.list(field.into(), Ok)?,
             _ if required.contains(&field) => vec![table.require(field.into(), "\"...\"")?],
@@ -146,6 +176,10 @@ fn probe(table: TomlTable<'_>, names: &NameTables) -> Parsed<Probe> {
         detail: table.optional("detail", |item| {
             item.convert(level, "expected \"basic\" or \"full\"")
         })?,
+        switch: table.optional("switch", |item| {
+            let known = "expected \"locks\", \"loops\", \"barriers\" or \"regions\"";
+            item.convert(|name| name.parse().ok(), known)
+        })?,
         binary: table.optional("binary", |item| item.str().map(Pattern::new))?,
         event,
         at_exit,
@@ -158,14 +192,18 @@ fn probe(table: TomlTable<'_>, names: &NameTables) -> Parsed<Probe> {
     })
 }
 
-fn point(table: TomlTable<'_>) -> Parsed<ProbePoint> {
+/// A list of functions stands for a probe on each.
+fn points(table: TomlTable<'_>) -> Parsed<Vec<ProbePoint>> {
     let given = POINT_KEYS.map(|key| Some((key, table.get(key)?)));
     let [(key, item)] = Vec::from_iter(given.into_iter().flatten())[..] else {
         let keys = POINT_KEYS.join(", ");
         return fail(table.at, format!("a probe needs exactly one of {keys}"));
     };
-    Ok(match key {
-        "function" => ProbePoint::Function(Pattern::new(item.str()?)),
+    let function = |name: TomlValue<'_>| Ok(ProbePoint::Function(Pattern::new(name.str()?)));
+    let is_list = item.raw().as_array().is_some_and(|list| !list.is_empty());
+    Ok(vec![match key {
+        "function" if is_list => return table.list(key, function),
+        "function" => function(item)?,
         "calls" => ProbePoint::Calls(item.string()?),
         "site" => ProbePoint::Site(item.string()?),
         "rows" => ProbePoint::Rows(item.parse(|parser| parser.value())?.0),
@@ -174,7 +212,7 @@ fn point(table: TomlTable<'_>) -> Parsed<ProbePoint> {
             let (provider, name) = (Pattern::new(names.0), Pattern::new(names.1));
             ProbePoint::Usdt { provider, name }
         }
-    })
+    }])
 }
 
 /// Which names a probe's expressions may use.

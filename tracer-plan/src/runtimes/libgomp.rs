@@ -19,9 +19,18 @@ const TASK_WAITERS: [&str; 2] = ["GOMP_taskwait", "GOMP_taskgroup_end"];
 /// Every function that runs queued tasks is reached from those whose names begin like this.
 const SCHEDULING_POINTS: [&str; 3] = ["GOMP_task", "GOMP_parallel", "GOMP_barrier"];
 
-/// The compiler sets this bit in this argument of `GOMP_task`, so both are part of the ABI.
+/// The compiler sets this bit in this argument of `GOMP_task`, and passes its list of dependences
+/// in the next, so all three are part of the ABI.
 const HAS_DEPENDENCIES: u64 = 8;
 const FLAGS_ARGUMENT: u8 = 6;
+const DEPEND_ARGUMENT: u8 = 7;
+
+/// Each of these has a barrier on some of its paths.
+const WITH_BARRIERS: [&str; 3] = [
+    "GOMP_single_copy_start",
+    "GOMP_single_copy_end",
+    "GOMP_workshare_task_reduction_unregister",
+];
 
 pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
     match name {
@@ -34,6 +43,14 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
     match name {
         "create" => creations(binary, false),
         "ready" => creations(binary, true),
+        "create_dependent" => Ok(with_depend_list(binary, creations(binary, false)?)),
+        "immediate_dependent" => Ok(with_depend_list(binary, immediate_calls(binary)?)),
+        "depend_wait" => dependence_waits(binary),
+        "inner_barrier" => inner_barriers(binary),
+        "critical_wait" => lock_waits(binary, &["GOMP_critical_start", "GOMP_critical_name_start"]),
+        "atomic_wait" => lock_waits(binary, &["GOMP_atomic_start"]),
+        "ordered_wait" => lock_waits(binary, &["GOMP_ordered_start"]),
+        "lock_wait" => lock_waits(binary, &["omp_set_lock", "omp_set_nest_lock"]),
         "queued_call" => queued_calls(binary),
         "immediate_call" => immediate_calls(binary),
         "return" => {
@@ -108,8 +125,7 @@ fn immediate_calls(binary: &Binary) -> Result<Vec<Placement>> {
     Ok(sites)
 }
 
-/// Finds where a deferred task is given its data. One with dependencies is not ready there, and the
-/// moment when it is cannot be seen.
+/// Finds where a deferred task is given its data. One with dependences is not ready there.
 fn creations(binary: &Binary, only_if_ready: bool) -> Result<Vec<Placement>> {
     let data_offset = function_offset(binary)?.cast_unsigned() + 8;
     let mut sites = Vec::new();
@@ -128,6 +144,88 @@ fn creations(binary: &Binary, only_if_ready: bool) -> Result<Vec<Placement>> {
         sites.extend(some(code.filter_map(site), "a task is made", binary)?);
     }
     Ok(sites)
+}
+
+/// Keeps the `sites` of `GOMP_task` for the tasks that have dependences, and adds their list to the
+/// values. Each is probed anyway, so other tasks pay no more traps.
+fn with_depend_list(binary: &Binary, sites: Vec<Placement>) -> Vec<Placement> {
+    let maker = (entry(binary, "GOMP_task").ok()).and_then(|start| binary.function_range(start));
+    let with_list = |mut site: Placement| {
+        maker
+            .as_ref()
+            .filter(|maker| maker.contains(&site.address))?;
+        let argument = |n| arch::argument_in_frame(binary, site.address, n);
+        site.values.push(argument(DEPEND_ARGUMENT)?);
+        site.condition = Some(Condition {
+            value: argument(FLAGS_ARGUMENT)?
+                .cast(Int::U32)
+                .and(HAS_DEPENDENCIES),
+            wants_zero: false,
+        });
+        Some(site)
+    };
+    sites.into_iter().filter_map(with_list).collect()
+}
+
+/// A task that is not deferred first waits for its predecessors, in a function that runs queued
+/// tasks meanwhile.
+fn dependence_waits(binary: &Binary) -> Result<Vec<Placement>> {
+    let runs_tasks = |body: &Body<'_>| !calls_of_field(body).is_empty();
+    let waiters = ["GOMP_task", "GOMP_taskwait_depend"];
+    let calls = calls_from(binary, &waiters, runs_tasks);
+    some(calls, "a thread waits for dependences", binary)
+}
+
+/// Finds the barriers inside other constructs, by the function to which `GOMP_barrier` leads. A
+/// static link may have none.
+fn inner_barriers(binary: &Binary) -> Result<Vec<Placement>> {
+    let barrier = body(binary, "GOMP_barrier").map(|body| own_callees(&body));
+    let barrier = barrier.unwrap_or_default();
+    let is_barrier = |body: &Body<'_>| {
+        let name = binary.symbols().containing(body.range.start);
+        barrier.contains(&body.range.start)
+            || name.is_some_and(|symbol| *symbol.linker_name == *"gomp_team_barrier_wait")
+    };
+    Ok(calls_from(binary, &WITH_BARRIERS, is_barrier))
+}
+
+/// Each of the `takers` tries its lock once, and only then calls a function that spins. So a lock
+/// that is free is never probed. A static link may have none.
+fn lock_waits(binary: &Binary, takers: &[&str]) -> Result<Vec<Placement>> {
+    let spins = |body: &Body<'_>| body.instructions.iter().any(arch::is_spin_hint);
+    let calls = calls_from(binary, takers, spins);
+    match takers.iter().any(|taker| entry(binary, taker).is_ok()) {
+        true => some(calls, "a thread waits for a lock", binary),
+        false => Ok(calls),
+    }
+}
+
+/// The calls and tail calls that `callers` make of the wanted functions, each with the address to
+/// which its caller will return.
+fn calls_from(
+    binary: &Binary,
+    callers: &[&str],
+    is_wanted: impl Fn(&Body<'_>) -> bool,
+) -> Vec<Placement> {
+    let starts = callers
+        .iter()
+        .flat_map(|name| binary.symbols().functions(name));
+    let mut sites = Vec::new();
+    for caller in BTreeSet::from_iter(starts) {
+        let Ok(caller) = Body::decode(binary, caller) else {
+            continue;
+        };
+        let site = |branch: &Instruction| {
+            let target = callee(binary, branch).filter(|target| !caller.range.contains(target))?;
+            Body::decode(binary, target).ok().filter(&is_wanted)?;
+            let return_address = arch::frame_base(binary, branch.ip())?.field(-8, Int::U64);
+            let mut site = Placement::at(branch.ip(), [return_address]);
+            site.condition = arch::taken(branch).ok()?;
+            Some(site)
+        };
+        sites.extend(caller.instructions.iter().filter_map(site));
+    }
+    sites
 }
 
 /// One function takes a task off its queues, given the task and its parent, and returns true if the

@@ -3,7 +3,7 @@
 
 use super::evidence::{after, arg, body, entry, is_field, offset_in, only, some, unknown};
 use super::gomp_abi::first_region_calls;
-use crate::arch::{self, Binary, Body, ExitKind, Machine, Placement, TrackedArgument};
+use crate::arch::{self, Binary, Body, ExitKind, Instruction, Machine, Placement, TrackedArgument};
 use crate::elf::Symbol;
 use crate::expr::{Expr, Int};
 use crate::refusal::Result;
@@ -19,6 +19,9 @@ const PUSH_MESSAGE: &str = "__kmp_push_task: T#%d trying to push task %p";
 /// It prints the thief, the task's record and the victim.
 const STEAL_MESSAGE: &str = "__kmp_steal_task(exit #5): T#%d stole task %p from T#%d";
 
+/// It is printed when a thread finds no more chunks of a loop.
+const EXHAUSTED_MESSAGE: &str = "__kmp_dispatch_next: T#%%d increment num_done";
+
 /// What `__kmp_fork_call` is told, in its third argument, when GCC's code starts the region.
 const FORK_FOR_GCC: u64 = 0;
 
@@ -28,6 +31,7 @@ pub fn value(binary: &Binary, name: &str) -> Result<Expr> {
         "level" => of_thread(binary, "omp_get_level"),
         "active_level" => of_thread(binary, "omp_get_active_level"),
         "loop_splitter" => loop_splitter(binary),
+        "helper_region" => Ok(helper_region(binary)),
         "gcc_wrapper" => Ok(gcc_wrapper(binary, "GOMP_parallel")),
         "gcc_loop_wrapper" => Ok(gcc_wrapper(binary, "GOMP_parallel_loop_dynamic")),
         _ => unknown(name),
@@ -42,6 +46,7 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
         "requeue" => requeues(binary),
         "discard" => discards(binary),
         "region_return" => region_returns(binary),
+        "loop_exhausted" => Ok(exhausted_loops(binary)),
         "gcc_fork" => gcc_forks(binary),
         "gcc_region_call" => first_region_calls(binary),
         "gcc_region_return" => gcc_region_returns(binary),
@@ -96,6 +101,26 @@ fn gcc_wrapper(binary: &Binary, starter: &str) -> Expr {
         only(starter, named.filter(is_function))
     });
     wrapper.map(Expr::address).unwrap_or_default()
+}
+
+/// The region in which the runtime parks its hidden helper threads: the only one that it starts
+/// with no source location. In a release without them, the value matches no region.
+fn helper_region(binary: &Binary) -> Expr {
+    const FUNCTION: &str = "__kmpc_fork_call";
+    let region = |call: Instruction| {
+        let (_, machine) = Body::decode(binary, call.ip()).ok()?.lead_up(&call);
+        (machine.argument(2).as_address()).filter(|_| machine.argument(0).as_constant() == Some(0))
+    };
+    let regions = binary.calls_of(FUNCTION).into_iter().filter_map(region);
+    only(FUNCTION, regions)
+        .map(Expr::address)
+        .unwrap_or_default()
+}
+
+/// Finds where a thread has had its last chunk, which no probe on the way of every chunk may tell.
+fn exhausted_loops(binary: &Binary) -> Vec<Placement> {
+    let uses = binary.uses_of_string(EXHAUSTED_MESSAGE).into_iter();
+    uses.map(|usage| Placement::at(usage, [])).collect()
 }
 
 /// Places in a function that is not exported: its entry by symbol, and its uses of a trace message.
@@ -182,14 +207,32 @@ fn requeues(binary: &Binary) -> Result<Vec<Placement>> {
     Ok(pushes.into_iter().map(of_task).collect())
 }
 
+/// Finds where a region has returned, with the stack pointer at its invoker's entry and the region.
 /// These are sites of their own so that a region whose beginning was missed still shows its end.
 fn region_returns(binary: &Binary) -> Result<Vec<Placement>> {
-    let exits = returns(&body(binary, "__kmp_invoke_microtask")?).into_iter();
-    some(
-        exits.map(|exit| Placement::at(exit, [])),
-        "a region returns",
-        binary,
-    )
+    let invoker = body(binary, "__kmp_invoke_microtask")?;
+    let after_call = |call: &Instruction| {
+        let mut machine = Machine::mid_function();
+        let region = machine.target(call)?;
+        machine.skip_call();
+        let stack = arch::frame_base(binary, call.next_ip())? - 8.into();
+        (machine.keeps_registers_of(&region))
+            .then(|| Placement::at(call.next_ip(), [stack, region]))
+    };
+    let sites: Option<Vec<_>> = invoker.indirect_calls().map(after_call).collect();
+    // The invoker's own address is no region's.
+    let unnamed = || [arch::stack_pointer(), Expr::address(invoker.range.start)];
+    let at_exits = || {
+        Vec::from_iter(
+            returns(&invoker)
+                .into_iter()
+                .map(|exit| Placement::at(exit, unnamed())),
+        )
+    };
+    let sites = sites
+        .filter(|sites| !sites.is_empty())
+        .unwrap_or_else(at_exits);
+    some(sites, "a region returns", binary)
 }
 
 fn returns(body: &Body<'_>) -> Vec<u64> {

@@ -107,8 +107,8 @@ pub struct Probing {
     #[arg(long, value_name = "METHOD")]
     attach_method: Option<Method>,
 
-    /// Switch off the dearest full-detail probes and glob matches when probes take more than this
-    /// share of a thread's time
+    /// Switch off the dearest optional probes (full detail, glob matches, OpenMP's barriers and
+    /// regions) when probes take more than this share of a thread's time
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     max_overhead: Option<f64>,
 

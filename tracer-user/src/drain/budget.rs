@@ -8,10 +8,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use trace_format::definition::Overhead;
-use tracer_plan::plan::{Need, Site, Switch, Switches};
+use tracer_plan::plan::{Delays, Need, Rank, Site, Switch, Switches};
 
 /// Where the basic probes alone are over budget, the optional ones may still take this part of it.
 const LEAST_ALLOWANCE: f64 = 0.1;
+
+/// The share of the time that the probes of a guarded switch may take, beyond a burst.
+const GUARDED_SHARE: f64 = 0.03;
+const GUARDED_BURST_NS: f64 = 5e6;
 
 /// Counts the hits of one process. The trace and the governor both read it, and so agree.
 #[derive(Default)]
@@ -53,6 +57,13 @@ impl Meter {
         }
     }
 
+    /// Each thread and site with its hits in this period so far. Lost ones are thread 0's.
+    pub fn so_far(&mut self) -> impl Iterator<Item = (u32, u32, u64)> {
+        self.end_run(self.run.0);
+        let seen = (self.seen.iter()).map(|(&(tid, site), &hits)| (tid, site, hits));
+        seen.chain(self.lost.iter().map(|(&site, &hits)| (0, site, hits)))
+    }
+
     /// Ends the period, and returns each thread and site with its hits. Lost ones are shared out
     /// as the seen ones are, and go to thread 0 if there were none.
     pub fn take(&mut self) -> Vec<(u32, u32, f64)> {
@@ -87,7 +98,8 @@ pub fn total(thread: &[Charge<'_>]) -> f64 {
     thread.iter().map(|charge| charge.share).sum()
 }
 
-/// Adds to `off`, dearest first, what `thread` must give up to keep within `budget`.
+/// Adds to `off` what `thread` must give up to keep within `budget`: the dearest first, but for
+/// those that go last.
 pub fn shed(thread: &[Charge<'_>], budget: f64, off: &mut Switches) {
     let mut by_switch = BTreeMap::<&Switch, f64>::new();
     let mut basic = 0.0;
@@ -110,6 +122,7 @@ pub fn shed(thread: &[Charge<'_>], budget: f64, off: &mut Switches) {
     let mut optional: f64 = by_switch.values().sum();
     let mut dearest_first = Vec::from_iter(by_switch);
     dearest_first.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    dearest_first.sort_by_key(|(switch, _)| switch.rank == Rank::Last);
     for (switch, share) in dearest_first {
         if optional <= allowance {
             break;
@@ -117,4 +130,22 @@ pub fn shed(thread: &[Charge<'_>], budget: f64, off: &mut Switches) {
         off.insert(switch.clone());
         optional -= share;
     }
+}
+
+/// The guarded switches whose probes took too much of `elapsed_ns`, given what each of their sites
+/// cost each thread.
+pub fn runaways<'a>(
+    costs_ns: impl Iterator<Item = (u32, &'a Site, u64)>,
+    elapsed_ns: u64,
+) -> Switches {
+    let mut totals_ns = BTreeMap::<(&Switch, Option<u32>), u64>::new();
+    for (tid, site, cost_ns) in costs_ns.filter(|(_, site, _)| site.need.is_guarded()) {
+        for switch in site.need.switches() {
+            let thread = (switch.rank == Rank::Guarded(Delays::ItsThread)).then_some(tid);
+            *totals_ns.entry((switch, thread)).or_default() += cost_ns;
+        }
+    }
+    let allowed_ns = GUARDED_BURST_NS + GUARDED_SHARE * elapsed_ns as f64;
+    totals_ns.retain(|_, total_ns| *total_ns as f64 > allowed_ns);
+    Switches::from_iter(totals_ns.into_keys().map(|(switch, _)| switch.clone()))
 }

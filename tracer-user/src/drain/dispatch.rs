@@ -158,6 +158,12 @@ impl<S: Sink> Dispatch<S> {
         }
     }
 
+    pub fn guard(&mut self) {
+        for process in self.processes.values_mut() {
+            (self.governor).guard(process, &self.sites, self.released_ns, &mut self.sink);
+        }
+    }
+
     /// Ends the governor's period. Once the recording `is_over`, nothing is switched off.
     pub fn review(&mut self, is_over: bool) {
         let (now_ns, sink) = (self.released_ns, &mut self.sink);

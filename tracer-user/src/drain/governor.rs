@@ -1,12 +1,13 @@
 //! Acts on the [`budget`](super::budget) once a period: puts the figure in the trace, warns the
-//! user, and has probes switched off.
+//! user, and has probes switched off. Those that may fire on every turn of a program's loop cannot
+//! wait that long, so they are guarded in every round.
 
 use std::collections::BTreeMap;
 
 use trace_analysis::text::units::some_of;
 use trace_format::Definition;
 use trace_format::definition::PeakOverhead;
-use tracer_plan::plan::{Need, Switch};
+use tracer_plan::plan::{Need, Switch, Switches};
 
 use super::budget::{self, Charge};
 use super::message::Notice;
@@ -97,15 +98,46 @@ impl Governor {
         };
         let mut after = off.clone();
         (threads.values()).for_each(|thread| budget::shed(thread, budget, &mut after));
-        let switches = Vec::from_iter(after.difference(off).cloned());
-        if !switches.is_empty() {
-            process.lowering.switch_off(&switches, now_ns, output);
-            let names = some_of(switches.iter().map(Switch::to_string), NAMED);
-            self.notices.push(Notice::Warning(format!(
-                "to keep within --max-overhead, these are now off in process {pid}: {names}"
-            )));
-            self.notices.push(Notice::SwitchedOff { pid, switches });
+        let why = "to keep within --max-overhead";
+        self.switch_off(process, &after, why, now_ns, output);
+    }
+
+    /// Switches off the guarded probes of `process`, if they have cost too much in this period.
+    pub(super) fn guard(
+        &mut self,
+        process: &mut RecordedProcess,
+        sites: &[ProbedSite],
+        now_ns: u64,
+        output: &mut dyn Output,
+    ) {
+        let costs_ns = process.meter.so_far().filter_map(|(tid, id, hits)| {
+            let site = sites[id as usize].site.as_deref()?;
+            Some((tid, site, hits * self.costs.ns(site.cost)))
+        });
+        let runaways = budget::runaways(costs_ns, now_ns.saturating_sub(self.since_ns));
+        let why = "to keep from slowing the program";
+        self.switch_off(process, &runaways, why, now_ns, output);
+    }
+
+    fn switch_off(
+        &mut self,
+        process: &mut RecordedProcess,
+        unwanted: &Switches,
+        why: &str,
+        now_ns: u64,
+        output: &mut dyn Output,
+    ) {
+        let switches = Vec::from_iter(unwanted.difference(&process.lowering.off).cloned());
+        if switches.is_empty() {
+            return;
         }
+        process.lowering.switch_off(&switches, now_ns, output);
+        let pid = process.image.pid;
+        let names = some_of(switches.iter().map(Switch::to_string), NAMED);
+        self.notices.push(Notice::SwitchedOff { pid, switches });
+        self.notices.push(Notice::Warning(format!(
+            "{why}, these are now off in process {pid}: {names}"
+        )));
     }
 
     fn warn(&mut self, now_ns: u64, pid: u32, thread: &mut [Charge<'_>], share: f64) {

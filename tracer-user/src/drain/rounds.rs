@@ -127,6 +127,7 @@ impl<E: Engine, S: Sink> Drain<E, S> {
         if tables {
             dispatch.reread_tables();
         }
+        dispatch.guard();
         if now_ns >= dispatch.governor.since_ns + PERIOD_NS {
             dispatch.review(false);
         }

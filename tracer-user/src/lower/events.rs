@@ -12,7 +12,10 @@ use tracer_plan::profile::{EventKind, Field, Profile};
 use super::accesses::Accesses;
 use super::context::Context;
 use super::definitions::{self, StealCoverage};
+use super::depend::Depends;
+use super::depend_list::{self, List};
 use super::interludes::{Interlude, Interludes};
+use super::nesting::{Nesting, Parent};
 use super::output::Output;
 use super::pools::Pools;
 use super::recent::Recent;
@@ -34,8 +37,10 @@ pub struct Runtime {
     steal_coverage: StealCoverage,
     pub spans: Spans,
     regions: EarlierRegions,
+    pub nesting: Nesting,
     pub interludes: Interludes,
     accesses: Accesses,
+    depends: Depends,
     /// Under a shared queue, the worker that made each waiting task.
     creators: Recent<u32, { 1 << 22 }>,
     /// The ids of the copies under way. Where a runtime ends one, it may do other things too.
@@ -48,6 +53,8 @@ impl Runtime {
             self.held_coverage.push(coverage);
         } else if coverage.subject == subject::STEALS {
             self.steal_coverage.plan(profile, coverage, output);
+        } else if coverage.subject == subject::DEPENDENCIES && profile.reads_depend_clauses() {
+            self.depends.plan(coverage, output);
         } else {
             output.define(Definition::Coverage(coverage));
         }
@@ -69,6 +76,8 @@ impl Runtime {
         self.tasks.end_thread(tid);
         self.spans.end_thread(tid);
         self.regions.end_thread(tid);
+        self.nesting.end_thread(tid);
+        self.depends.end_parent(Parent::Unseen { tid });
         self.interludes.end_thread(tid);
         self.pools.end_thread(tid);
         self.workers.end_thread(tid)
@@ -145,17 +154,25 @@ impl Runtime {
                 };
                 let Some(task) = ended else { return };
                 cx.emit(Kind::TaskEnd { task });
+                self.release_successors(task, cx);
                 return self.next_interlude(cx);
             }
-            E::TaskDone => Kind::TaskDone {
-                task: self.tasks.retire(required(F::Task)),
-            },
+            E::TaskDone => {
+                let task = self.tasks.retire(required(F::Task));
+                cx.emit(Kind::TaskDone { task });
+                return self.release_successors(task, cx);
+            }
             E::Dependency => Kind::Dependency {
                 before: self.tasks.current(required(F::Before)),
                 after: self.tasks.advance(required(F::After), Stage::Named),
                 implicit: required(F::Implicit) != 0,
             },
             E::Access => return self.access(required(F::Data), cx),
+            E::GompDepend => return self.depend(Some(depend_list::of_gcc(&values.words())), cx),
+            E::KmpDepend => {
+                let read = || depend_list::of_llvm(values.number(F::Count), &values.words());
+                return self.depend(values.has(F::Count).then(read), cx);
+            }
             E::Tag => Kind::Tag {
                 tag: required(F::Tag),
                 task: self.tasks.advance(required(F::Task), Stage::Named),
@@ -194,11 +211,31 @@ impl Runtime {
             E::SpanEnd if required(F::BetweenTasks) != 0 => return self.end_interlude(cx),
             E::Span | E::SpanBegin => {
                 let (name, span) = begin_span(&mut self.spans, "user", cx);
+                if values.literal(F::State) == Some("region") {
+                    (self.nesting).begin_region(span.clone(), self.tasks.running_on(tid));
+                }
                 return self.spans.open(span, id(), &name);
             }
             E::SpanEnd => match self.spans.close(tid, id(), cx.text(F::Name).as_deref()) {
-                Some(span) => Kind::SpanEnd { span },
+                Some(span) => {
+                    if let Some(last_loop) = self.nesting.end_region(tid, span) {
+                        cx.emit(Kind::SpanEnd {
+                            span: last_loop.span,
+                        });
+                    }
+                    self.depends.end_parent(Parent::Region(span));
+                    Kind::SpanEnd { span }
+                }
                 None => self.regions.end_unseen(tid, &mut self.spans),
+            },
+            E::LoopBegin => {
+                let begin = || begin_span(&mut self.spans, "loop", cx).1;
+                self.nesting.open_loop(tid).get_or_insert_with(begin);
+                return;
+            }
+            E::LoopEnd => match self.nesting.open_loop(tid).take() {
+                Some(open) => Kind::SpanEnd { span: open.span },
+                None => return,
             },
             E::Instant => {
                 let name = &cx.text(F::Name).unwrap_or_default();
@@ -239,6 +276,7 @@ impl Runtime {
         let (values, tid) = (cx.values, cx.values.hit.tid);
         let (handle, frame) = (values.number(Field::Task), values.number(Field::Frame));
         let task = self.tasks.start(tid, handle, frame);
+        self.depends.start_task(task);
         let worker = self.running_worker(cx);
         (self.workers.settle_steals(tid, task, worker)).for_each(|steal| cx.emit(steal));
         if let Some(creator) = self.creators.remove(task).filter(|id| Some(*id) != worker) {
@@ -277,7 +315,7 @@ impl Runtime {
 
     fn next_interlude(&mut self, cx: &mut Context<'_>) {
         let tid = cx.values.hit.tid;
-        if !self.tasks.is_running_on(tid)
+        if self.tasks.running_on(tid).is_none()
             && let Some(begin) = self.interludes.take_turn(tid)
         {
             cx.emit(begin);
@@ -316,6 +354,30 @@ impl Runtime {
                     implicit: true,
                 });
             }
+        }
+    }
+
+    /// A list with no task waits for the thread's next task that comes with no list.
+    fn depend(&mut self, list: Option<List>, cx: &mut Context<'_>) {
+        let (values, tid) = (cx.values, cx.values.hit.tid);
+        let parent = self.nesting.parent(tid, self.tasks.running_on(tid));
+        let Some(list) = list.or_else(|| self.depends.take_held(parent)) else {
+            return;
+        };
+        let Some(task) = self.named_task(Field::Task, Stage::Named, cx) else {
+            return self.depends.hold(parent, list);
+        };
+        let is_queued = values.number(Field::Queued).is_some_and(|flag| flag != 0);
+        if self.depends.add(parent, task, list, is_queued, cx) {
+            let priority = None;
+            cx.emit(Kind::TaskReady { task, priority });
+        }
+    }
+
+    fn release_successors(&mut self, ended: u64, cx: &mut Context<'_>) {
+        for task in self.depends.end_task(ended) {
+            let priority = None;
+            cx.emit(Kind::TaskReady { task, priority });
         }
     }
 
@@ -403,7 +465,9 @@ fn loss_scope(kind: EventKind) -> LossScope {
             LossScope::Process
         }
         // The thread's next end could close the wrong task or span.
-        E::Span | E::SpanBegin | E::SpanEnd | E::TaskSuspend | E::TaskEnd => LossScope::Thread,
+        E::Span | E::SpanBegin | E::SpanEnd | E::LoopEnd | E::TaskSuspend | E::TaskEnd => {
+            LossScope::Thread
+        }
         _ => LossScope::Value,
     }
 }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use trace_format::definition::{Coverage, SwitchedOff};
 use trace_format::{Definition, Event, Kind, Source};
-use tracer_plan::plan::{Action, Operand, Planner, Role, RuntimeTable, Site, Switch, Switches};
+use tracer_plan::plan::{
+    Action, Operand, Planner, Rank, Role, RuntimeTable, Site, Switch, Switches,
+};
 use tracer_plan::profile::{EventKind, Field};
 use tracer_plan::source::Subject;
 
@@ -58,8 +60,13 @@ impl Lowering {
     }
 
     pub fn cover(&mut self, profile: usize, mut coverage: Coverage, output: &mut dyn Output) {
-        if (self.off.iter()).any(|switch| switch.hides == Some((profile, &coverage.subject))) {
-            coverage.not_observable = Some("--max-overhead switched their probes off".to_owned());
+        let hides_it = |switch: &&Switch| switch.hides == Some((profile, &coverage.subject));
+        if let Some(switch) = self.off.iter().find(hides_it) {
+            let reason = match switch.rank {
+                Rank::Guarded(_) => "their probes cost too much, and were switched off",
+                _ => "--max-overhead switched their probes off",
+            };
+            coverage.not_observable = Some(reason.to_owned());
         }
         let (runtime, profile) = (&mut self.runtimes[profile], &self.planner.profiles[profile]);
         // What the user named is always of interest.
@@ -90,6 +97,7 @@ impl Lowering {
         let mut abandoned = self.calls.abandon(&self.off);
         for runtime in &mut self.runtimes {
             abandoned.extend(runtime.spans.abandon(&self.off));
+            abandoned.extend(runtime.nesting.abandon(&self.off));
             abandoned.extend(runtime.interludes.abandon(&self.off));
         }
         abandoned.sort_unstable_by_key(|open| open.span);

@@ -23,6 +23,10 @@ impl<V, const LIMIT: usize> Recent<V, LIMIT> {
         self.young.get(&key).or_else(|| self.old.get(&key))
     }
 
+    pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
+        self.young.get_mut(&key).or_else(|| self.old.get_mut(&key))
+    }
+
     pub fn insert(&mut self, key: u64, value: V) {
         if self.young.len() >= LIMIT {
             std::mem::swap(&mut self.young, &mut self.old);

@@ -9,6 +9,7 @@ use super::recent::Recent;
 /// Bounds the spans that one thread has begun and not ended.
 const MAX_OPEN: usize = 4096;
 
+#[derive(Clone)]
 pub struct OpenSpan {
     pub profile: usize,
     pub span: u64,

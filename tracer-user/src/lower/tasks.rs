@@ -136,8 +136,9 @@ impl Tasks {
         id
     }
 
-    pub fn is_running_on(&self, tid: u32) -> bool {
-        (self.running.get(&tid)).is_some_and(|tasks| !tasks.is_empty())
+    /// The thread's innermost task.
+    pub fn running_on(&self, tid: u32) -> Option<u64> {
+        Some(self.running.get(&tid)?.last()?.id)
     }
 
     pub fn end_thread(&mut self, tid: u32) {

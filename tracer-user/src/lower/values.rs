@@ -119,6 +119,16 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// The numbers among the `args`, with `None` for each that could not be read.
+    pub fn words(&self) -> ArrayVec<Option<u64>, { MAX_ARGS as usize }> {
+        let args = (self.action.fields.iter()).filter(|(field, _)| *field == Field::Args);
+        let words = args.map(|(_, value)| match value {
+            Value::Number(operand, _) => self.operand(operand).ok(),
+            _ => None,
+        });
+        words.take(MAX_ARGS.into()).collect()
+    }
+
     /// Calls `with` on the arguments of an instant.
     #[inline]
     pub fn with_args<T>(&self, names: &mut Names, with: impl FnOnce(&[Arg<'_>]) -> T) -> T {

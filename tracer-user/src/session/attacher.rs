@@ -22,7 +22,8 @@ pub struct Attacher {
     pub program: Program,
     pub method: Method,
     pub ids: SiteIds,
-    /// Whether optional probes get links of their own, and so can be removed.
+    /// Whether all optional probes get links of their own, and so can be removed. The guarded ones
+    /// always do.
     pub may_switch_off: bool,
 }
 
@@ -100,7 +101,7 @@ impl Attacher {
                     .semaphore
                     .and_then(|address| binary.file_offset(address));
                 let recipe = self.program.recipe_id(&site.reading.recipe)?;
-                let need = Some(&site.need).filter(|_| self.may_switch_off);
+                let need = Some(&site.need).filter(|need| self.may_switch_off || need.is_guarded());
                 let (indices, uprobes) = groups.entry(need.unwrap_or(&Need::Always)).or_default();
                 indices.push(index);
                 uprobes.push(Uprobe {

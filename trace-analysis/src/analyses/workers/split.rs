@@ -146,7 +146,12 @@ impl Tally {
                 true => observes(subject::EXECUTION),
                 false => sight.saw(&[Region]),
             };
-            if !is_timed {
+            // Without these, a part of the run would pass for idle, or its waits for work.
+            let is_withdrawn = |subject| {
+                let coverage = recording.coverage(owner, subject);
+                coverage.is_some_and(|coverage| coverage.not_observable.is_some())
+            };
+            if !is_timed || is_withdrawn(subject::REGIONS) || is_withdrawn(subject::BARRIERS) {
                 continue;
             }
             let workers = Vec::from_iter(workers.into_iter().map(|(id, record)| {

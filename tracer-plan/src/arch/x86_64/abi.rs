@@ -76,6 +76,14 @@ pub fn argument_at_branch(branch: &iced_x86::Instruction, n: u8) -> Expr {
     argument(n).substitute(&Atom::Register(RSP), &at_entry)
 }
 
+/// The stack pointer and the return address that the callee of `branch` will find.
+pub fn frame_at_branch(branch: &iced_x86::Instruction) -> (Expr, Expr) {
+    match branch.is_call_near() || branch.is_call_near_indirect() {
+        true => (stack_pointer() - 8.into(), Expr::address(branch.next_ip())),
+        false => (stack_pointer(), return_address()),
+    }
+}
+
 /// Argument `n` at `address` inside its function, if it was passed on the stack and so is still
 /// there.
 pub fn argument_in_frame(elf: &ElfFile, address: u64, n: u8) -> Option<Expr> {

@@ -83,6 +83,11 @@ pub fn is_direct_call(instruction: &Instruction) -> bool {
     instruction.is_call_near()
 }
 
+/// Whether it tells the processor that the thread is in a loop that waits for another.
+pub fn is_spin_hint(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Pause
+}
+
 /// The address that a direct jump names, whether or not it has a condition.
 pub fn jump_target(jump: &Instruction) -> Option<u64> {
     use FlowControl::{ConditionalBranch, UnconditionalBranch};
