@@ -132,3 +132,22 @@ fn a_hidden_helper_thread_is_a_worker_only_if_it_works() {
     // The team has two threads, and one of the eight helpers runs the task.
     assert_eq!(report.rows("workers").count(), 3, "{}", report["workers"]);
 }
+
+#[test]
+fn a_plain_region_has_no_stepped_probe() {
+    let scene = scene!("gcc", "clang", LIBOMP);
+    for compiler in ["gcc", "clang"] {
+        scene.shell(&format!(
+            "{compiler} -O2 -fopenmp $WORKLOADS/{WORKLOAD}.c -o {WORKLOAD}"
+        ));
+        let (_, report) = trace(&scene, Start::Launched, &[], "shares");
+        let sites = (report.probes().iter()).flat_map(|it| it["sites"].as_array().unwrap());
+        let has = |site: &Value, key: &str, part| site[key].as_str().unwrap().contains(part);
+        let (stepped, emulated): (Vec<_>, Vec<_>) = sites.partition(|it| it["cost"] == "stepped");
+        assert!(emulated.iter().any(|site| has(site, "purpose", "region")));
+        for site in stepped {
+            let is_start = compiler == "gcc" && has(site, "location", "GOMP_parallel+");
+            assert!(!is_start && !has(site, "purpose", "span_end"), "{site}");
+        }
+    }
+}

@@ -226,3 +226,61 @@ fn an_exit_stays_when_a_move_is_in_doubt() {
         assert_eq!(exit(&format!("{code} ret"), wanted).0, "ret", "{code}");
     }
 }
+
+/// The jumps that stand for the function's last instruction, and how many have a condition.
+fn last_jumps(code: &str) -> Option<(Vec<String>, usize)> {
+    let (binary, address) = function(code);
+    let body = Body::decode(&binary, address).unwrap();
+    let jumps = body.last_jumps(body.range.end - 1, &[Expr::register(RSP)])?;
+    let mnemonic = |jump: &Placement| disassemble(&binary, jump.address)[..3].trim().to_owned();
+    let mut mnemonics = Vec::from_iter(jumps.iter().map(mnemonic));
+    mnemonics.sort();
+    let conditional = jumps.iter().filter(|jump| jump.condition.is_some());
+    Some((mnemonics, conditional.count()))
+}
+
+#[test]
+fn a_jump_on_each_way_stands_for_a_return() {
+    let code = "push rbx; test edi, edi; jz 2f; syscall; jmp 2f
+        1: pause; 3: cmp [rdi], eax; je 1b; test esi, esi; js 3b; inc eax; 2: pop rbx; ret";
+    // Nothing leads to the loop, which does not matter here.
+    let expected = ["je", "jmp", "js"].map(String::from).to_vec();
+    assert_eq!(last_jumps(code), Some((expected, 2)));
+}
+
+#[test]
+fn no_jumps_stand_for_a_return_if_a_way_has_none_or_would_trap_often() {
+    for code in [
+        "inc eax;",
+        "test edi, edi; jz 1f; syscall; 1:",
+        "test edi, edi; jz 1f; call f; 1:",
+        "test edi, edi; jz 1f; 1:",
+        "lea rax, [rip+1f]; jmp 1f; ud2; 1:",
+        "1: dec edi; jnz 1b;",
+        "1: pause; cmp [rdi], eax; je 1b;",
+        "jz 1f; js 1f; jp 1f; jo 1f; jc 1f; ud2; 1:",
+    ] {
+        assert_eq!(last_jumps(&format!("{code} ret")), None, "{code}");
+    }
+}
+
+#[test]
+fn a_callees_last_jumps_read_the_registers_that_it_restores() {
+    let binary = library(&[
+        (
+            "f",
+            "push rbx; call 9f; mov rdi, rbp; call rbx; pop rbx; ret",
+        ),
+        ("g", "9: push rbx; syscall; jmp 1f; ud2; 1: pop rbx; ret"),
+    ]);
+    let body = Body::decode(&binary, binary.symbols().function("f").unwrap()).unwrap();
+    let (call, stack) = (body.instructions[3].ip(), Expr::register(RSP));
+    let wanted = [register("rbx"), stack.clone()];
+    let jumps = body.last_jumps_of_callee(call, &wanted).unwrap();
+    let caller = stack.clone().field(8, Int::U64) - Expr::address(body.instructions[2].ip());
+    let values = [stack.clone().load(Int::U64), stack + 16.into(), caller];
+    assert_eq!(
+        Vec::from_iter(jumps.iter().map(|jump| &jump.values)),
+        [&values]
+    );
+}

@@ -128,6 +128,12 @@ impl Need {
         *self != Self::Always && self.switches().all(is_guarded)
     }
 
+    /// Whether it is only for barriers, whose functions nearly always leave by the same way.
+    pub fn is_of_barriers(&self) -> bool {
+        let is_theirs = |switch: &Switch| matches!(switch.hides, Some((_, subject::BARRIERS)));
+        *self != Self::Always && self.switches().all(is_theirs)
+    }
+
     #[inline]
     pub fn is_over(&self, off: &Switches) -> bool {
         !off.is_empty() && matches!(self, Self::Until(switches) if switches.is_subset(off))

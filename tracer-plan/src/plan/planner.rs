@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::reach::Reach;
 use super::requests::{Location, Request, Requests, refusals};
 use super::{Action, Caveat, Diagnostic, Need, Reading, Role, RuntimeTable, exits};
-use crate::arch::{self, Binary, Cost, Placement, Rules, ShadowStack};
+use crate::arch::{self, Binary, Body, Cost, Placement, Rules, ShadowStack};
 use crate::expr::{Atom, Expr, Int};
 use crate::profile::{Profile, Usage};
 use crate::refusal::Refusal;
@@ -86,12 +86,14 @@ impl Planner {
         }
         for ((index, address), (action, movable_in)) in exits {
             let actions = [action];
-            let placement = match movable_in {
-                Some(body) => arch::place_exit(body, address, &operands(&actions), rules),
-                None => Placement::at(address, operands(&actions)),
+            let placements = match movable_in {
+                Some(body) => place_return(body, address, &actions, rules),
+                None => vec![Placement::at(address, operands(&actions))],
             };
-            let site = placed.entry((index, placement.address)).or_default();
-            site.actions.extend(moved(&actions, placement));
+            for placement in placements {
+                let site = placed.entry((index, placement.address)).or_default();
+                site.actions.extend(moved(&actions, placement));
+            }
         }
 
         for ((index, address), request) in placed {
@@ -160,6 +162,21 @@ fn place_entry(
     rules: Rules,
 ) -> Result<Vec<Placement>, Refusal> {
     Ok(vec![arch::place_entry(binary, address, wanted, rules)?])
+}
+
+/// libgomp's regions end in the function of its barriers, so every region pays for that return.
+fn place_return(
+    body: &Body<'_>,
+    address: u64,
+    actions: &[Action; 1],
+    rules: Rules,
+) -> Vec<Placement> {
+    let wanted = operands(actions);
+    let placement = arch::place_exit(body, address, &wanted, rules);
+    let may_split =
+        rules.may_move && placement.address == address && actions[0].need.is_of_barriers();
+    let jumps = may_split.then(|| body.last_jumps(address, &wanted));
+    jumps.flatten().unwrap_or_else(|| vec![placement])
 }
 
 /// What a move must leave readable: each operand, and after them the characters of each string.

@@ -59,9 +59,9 @@ pub fn sites(binary: &Binary, name: &str) -> Result<Vec<Placement>> {
         }
         "discard_queued" => discards_from_queue(binary),
         "discard_new" => discards_at_birth(binary),
-        "first_region_call" => first_region_calls(binary),
-        "other_region_call" => other_region_calls(binary),
-        "region_call" => region_calls(binary),
+        "first_region_call" => Ok(before_regions(binary, first_region_calls(binary)?)),
+        "other_region_call" => Ok(before_regions(binary, other_region_calls(binary)?)),
+        "region_call" => Ok(before_regions(binary, region_calls(binary)?)),
         "region_return" => Ok(after(region_calls(binary)?, binary)),
         _ => unknown(name),
     }
@@ -273,6 +273,23 @@ fn discards_at_birth(binary: &Binary) -> Result<Vec<Placement>> {
 fn region_calls(binary: &Binary) -> Result<Vec<Placement>> {
     let calls = [first_region_calls(binary)?, other_region_calls(binary)?];
     Ok(calls.into_iter().flatten().collect())
+}
+
+/// A call through a pointer is stepped, so a region's start is taken from the jumps just before it.
+/// Each site has the region, the stack pointer at its call, and a value that is 0 if the hit counts.
+fn before_regions(binary: &Binary, calls: Vec<Placement>) -> Vec<Placement> {
+    let place = |mut call: Placement| {
+        call.values.push(arch::stack_pointer());
+        let body = Body::decode(binary, call.address).ok();
+        // All starters share their callee's jumps, and one probe has no room to tell them all apart.
+        let is_usual = |body: &&Body<'_>| entry(binary, "GOMP_parallel") == Ok(body.range.start);
+        let in_callee = (body.as_ref().filter(is_usual))
+            .and_then(|body| body.last_jumps_of_callee(call.address, &call.values));
+        call.values.push(0.into());
+        let in_caller = || body?.last_jumps(call.address, &call.values);
+        in_callee.or_else(in_caller).unwrap_or_else(|| vec![call])
+    };
+    calls.into_iter().flat_map(place).collect()
 }
 
 /// The other threads of a team call the region from the function that they were started with.

@@ -3,7 +3,10 @@
 
 use super::evidence::{after, arg, body, entry, is_field, offset_in, only, some, unknown};
 use super::gomp_abi::first_region_calls;
-use crate::arch::{self, Binary, Body, ExitKind, Instruction, Machine, Placement, TrackedArgument};
+use crate::arch::{
+    self, Binary, Body, ExitKind, Instruction, Machine, Placement, Rules, ShadowStack,
+    TrackedArgument,
+};
 use crate::elf::Symbol;
 use crate::expr::{Expr, Int};
 use crate::refusal::Result;
@@ -210,7 +213,13 @@ fn requeues(binary: &Binary) -> Result<Vec<Placement>> {
 /// Finds where a region has returned, with the stack pointer at its invoker's entry and the region.
 /// These are sites of their own so that a region whose beginning was missed still shows its end.
 fn region_returns(binary: &Binary) -> Result<Vec<Placement>> {
-    let invoker = body(binary, "__kmp_invoke_microtask")?;
+    const INVOKER: &str = "__kmp_invoke_microtask";
+    let invoker = body(binary, INVOKER)?;
+    // The invoker's own address is no region's.
+    let unnamed = Expr::address(invoker.range.start);
+    let calls = binary.calls_of(INVOKER).into_iter();
+    let in_callers: Option<Vec<_>> =
+        (calls.map(|call| after_invocation(binary, &call, &unnamed))).collect();
     let after_call = |call: &Instruction| {
         let mut machine = Machine::mid_function();
         let region = machine.target(call)?;
@@ -219,20 +228,37 @@ fn region_returns(binary: &Binary) -> Result<Vec<Placement>> {
         (machine.keeps_registers_of(&region))
             .then(|| Placement::at(call.next_ip(), [stack, region]))
     };
-    let sites: Option<Vec<_>> = invoker.indirect_calls().map(after_call).collect();
-    // The invoker's own address is no region's.
-    let unnamed = || [arch::stack_pointer(), Expr::address(invoker.range.start)];
-    let at_exits = || {
-        Vec::from_iter(
-            returns(&invoker)
-                .into_iter()
-                .map(|exit| Placement::at(exit, unnamed())),
-        )
+    let in_invoker = invoker.indirect_calls().map(after_call).collect();
+    let at_exit = |exit| Placement::at(exit, [arch::stack_pointer(), unnamed.clone()]);
+    let at_exits = Some(returns(&invoker).into_iter().map(at_exit).collect());
+    let mut choices = [in_callers, in_invoker, at_exits].into_iter().flatten();
+    let sites = choices.find(|sites: &Vec<_>| !sites.is_empty());
+    some(sites.unwrap_or_default(), "a region returns", binary)
+}
+
+/// The invoker has only stepped instructions after the region, and its callers have cheap ones. The
+/// region stays in the team's record until the team has met, so it can be read there once more.
+fn after_invocation(binary: &Binary, call: &Instruction, unnamed: &Expr) -> Option<Placement> {
+    let next = call.next_ip();
+    if !arch::is_direct_call(call) || binary.branches().enters(next..=next) {
+        return None;
+    }
+    let (_, mut machine) = Body::decode(binary, call.ip()).ok()?.lead_up(call);
+    let (region, is_alone) = (machine.argument(0), machine.argument(2) == 0.into());
+    machine.skip_call();
+    let stack = arch::stack_pointer() - 8.into();
+    // The hidden helpers, for whose sake the region is read, are never alone in theirs.
+    if is_alone {
+        return Some(Placement::at(next, [stack, unnamed.clone()]));
+    }
+    let field = machine.recover(region.as_load()?.1)?;
+    let rules = Rules {
+        may_move: true,
+        shadow_stack: ShadowStack::AtRisk,
     };
-    let sites = sites
-        .filter(|sites| !sites.is_empty())
-        .unwrap_or_else(at_exits);
-    some(sites, "a region returns", binary)
+    let mut site = arch::place_entry(binary, next, &[stack, field], rules).ok()?;
+    site.values[1] = site.values[1].clone().load(Int::U64);
+    Some(site)
 }
 
 fn returns(body: &Body<'_>) -> Vec<u64> {

@@ -13,6 +13,7 @@ pub mod calls;
 pub mod decode;
 pub mod exits;
 mod hazards;
+mod last_jumps;
 pub mod machine;
 mod paths;
 pub mod placement;

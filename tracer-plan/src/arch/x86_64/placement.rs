@@ -21,7 +21,7 @@ use crate::expr::{Condition, Expr};
 use crate::refusal::Result;
 
 /// The most instructions that a move crosses.
-const MAX_DISTANCE: usize = 24;
+pub(super) const MAX_DISTANCE: usize = 24;
 
 /// What limits the choice of an instruction in one process.
 #[derive(Clone, Copy, Debug)]
@@ -209,13 +209,13 @@ fn move_to_ways_in(
 }
 
 /// How to know, where `machine` started, what `value` will be where it has stopped.
-fn predict(machine: &Machine, value: &Expr) -> Option<Expr> {
+pub(super) fn predict(machine: &Machine, value: &Expr) -> Option<Expr> {
     let early = machine.resolve(value);
     (!early.is_opaque() && !machine.may_have_changed(&early)).then_some(early)
 }
 
 /// Whether `instruction` goes on to the next without a wait or a trap.
-fn is_brief(instruction: &Instruction) -> bool {
+pub(super) fn is_brief(instruction: &Instruction) -> bool {
     use CpuidFeature as F;
     use Mnemonic as M;
 
