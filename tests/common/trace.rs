@@ -19,6 +19,7 @@ pub struct Line {
     pub pid: u32,
     pub tid: u32,
     pub text: String,
+    pub is_kernel: bool,
 }
 
 /// Gives the image number and the content of each definition of one type.
@@ -109,6 +110,7 @@ impl Line {
             pid: event.source.pid,
             tid: event.source.tid,
             text,
+            is_kernel: event.kind.is_kernel(),
         }
     }
 }

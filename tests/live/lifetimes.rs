@@ -8,8 +8,11 @@ use crate::trace::Trace;
 const BUILD: &str = "cc -O2 -pthread $WORKLOADS/lives.c -o lives";
 const MARKS: [&str; 2] = ["--call", "mark(i64)"];
 
+/// It leaves out the kernel's view, whose events no workload can foretell.
 fn trace(scene: &Scene) -> Trace {
-    Trace::read(&scene.path("tracer.trace"))
+    let mut trace = Trace::read(&scene.path("tracer.trace"));
+    trace.events.retain(|line| !line.is_kernel);
+    trace
 }
 
 #[test]
@@ -107,7 +110,11 @@ fn a_child_that_gets_a_used_pid_is_another_process() {
     let run = scene.run(&[&namespace[..], &MARKS, &["sh", "-ec", twice]].concat());
     assert_eq!(run.success().stdout, "{\"pid\":500}\n".repeat(2));
 
-    let trace = trace(&scene);
+    let mut trace = trace(&scene);
+    // The shell is the command, whose threads are recorded though it has no probes.
+    let shell = defined!(trace, Process).remove(0).1;
+    assert_eq!(shell.command[0], "sh");
+    trace.events.retain(|line| line.pid != shell.pid);
     assert!(trace.events.iter().all(|line| line.pid == 500));
     assert_eq!(
         trace.texts(),

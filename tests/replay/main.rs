@@ -5,6 +5,7 @@
 
 #[macro_use]
 #[path = "../common/trace.rs"]
+#[expect(dead_code, reason = "the live tests use more of it")]
 mod trace;
 mod story;
 
