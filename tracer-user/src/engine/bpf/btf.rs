@@ -60,6 +60,8 @@ struct Btf {
     bytes: Vec<u8>,
     /// Where each type begins. The first has id 1.
     types: Vec<u32>,
+    /// The kind, the name and the id of each struct and typedef, which are few among all types.
+    named: Vec<(u32, u32, u32)>,
     strings: usize,
 }
 
@@ -73,23 +75,27 @@ impl Btf {
     fn index(bytes: Vec<u8>) -> Option<Self> {
         let [_, header, types, types_len, strings] = words(&bytes, 0)?.map(|word| word as usize);
         let (mut at, end) = (header + types, header + types + types_len);
-        let mut starts = Vec::new();
+        let (mut starts, mut named) = (Vec::new(), Vec::new());
         while at < end {
+            let found = Type::at(&bytes, at)?;
             starts.push(at as u32);
-            at += 12 + 4 * Type::at(&bytes, at)?.more_words();
+            if matches!(found.kind, kinds::BTF_KIND_STRUCT | kinds::BTF_KIND_TYPEDEF) {
+                named.push((found.kind, found.name, starts.len() as u32));
+            }
+            at += 12 + 4 * found.more_words();
         }
         Some(Self {
             bytes,
             types: starts,
+            named,
             strings: header + strings,
         })
     }
 
     fn ids(&self, kind: u32, name: &str) -> impl Iterator<Item = u32> {
-        let is_wanted = move |found: Type| found.kind == kind && self.is_named(found.name, name);
-        (self.types.iter().zip(1..))
-            .filter(move |(at, _)| Type::at(&self.bytes, **at as usize).is_some_and(is_wanted))
-            .map(|(_, id)| id)
+        (self.named.iter())
+            .filter(move |found| found.0 == kind && self.is_named(found.1, name))
+            .map(|(_, _, id)| *id)
     }
 
     fn member_offset(&self, id: u32, path: &[&str]) -> Option<u32> {
