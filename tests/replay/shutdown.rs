@@ -46,7 +46,11 @@ fn an_exiting_process_is_held_until_the_drain_has_caught_up_with_it() {
     let preempted_ns = story.wait(10);
     story.begin_hit(preempted_ns, 101, "mark", &[1]);
     let (done, held) = mpsc::channel();
-    story.send(Message::LastLook { pid: PID, done });
+    story.send(Message::LastLook {
+        pid: PID,
+        tables: Vec::new(),
+        done,
+    });
     story.round();
     assert_eq!(held.try_recv(), Err(TryRecvError::Empty));
     story.drain.engine.commit(101);

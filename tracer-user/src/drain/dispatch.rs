@@ -262,9 +262,10 @@ impl<S: Sink> Dispatch<S> {
                 }
             }
             Message::Retire { pid } => self.sites_of(pid).for_each(|site| site.is_live = false),
-            Message::LastLook { pid, done } => {
+            Message::LastLook { pid, tables, done } => {
                 if let Some(process) = self.processes.get_mut(&pid) {
-                    process.lowering.reread_tables(time_ns, &mut self.sink);
+                    (tables.iter())
+                        .for_each(|rows| process.lowering.take_rows(rows, time_ns, &mut self.sink));
                 }
                 self.looks.push(done);
             }
@@ -385,8 +386,9 @@ impl<S: Sink> Dispatch<S> {
         if let Some(space) = live.space {
             lowering.names.set_space(space);
         }
-        for table in live.tables {
-            lowering.add_table(table, live_ns, sink);
+        for rows in live.tables {
+            lowering.take_rows(&rows, live_ns, sink);
+            lowering.add_table(rows.table, live_ns, sink);
         }
     }
 

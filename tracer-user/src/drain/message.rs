@@ -6,8 +6,9 @@ use std::sync::mpsc::Sender;
 use trace_format::Definition;
 use trace_format::definition::{Coverage, Exit, Probes};
 use tracer_abi::MAX_SITES;
-use tracer_plan::plan::{RuntimeTable, Site, Switch};
+use tracer_plan::plan::{Site, Switch};
 
+use crate::lower::TableRows;
 use crate::process::{AddressSpace, FoundThread, Region};
 use crate::sink::Trigger;
 
@@ -40,8 +41,12 @@ pub enum Message {
     Space { pid: u32, space: AddressSpace },
     /// No hit on the process's sites so far counts any more.
     Retire { pid: u32 },
-    /// The process is held at its exit until `done` is dropped.
-    LastLook { pid: u32, done: Sender<()> },
+    /// The process is held at its exit until `done` is dropped, or the session's patience ends.
+    LastLook {
+        pid: u32,
+        tables: Vec<TableRows>,
+        done: Sender<()>,
+    },
     /// The process lost events: `count` of them on the site in slot `site`, or any number while it had no probes.
     Loss {
         pid: u32,
@@ -73,8 +78,9 @@ pub struct LiveProbes {
     pub addresses: Vec<u64>,
     /// Each comes with the index of its profile.
     pub coverage: Vec<(usize, Coverage)>,
-    /// They are read now that the probes are in, so that whatever a table lacks, a probe will see.
-    pub tables: Vec<RuntimeTable>,
+    /// They are read again as the probes begin to count, so that whatever a table lacks, a probe will
+    /// see. These rows serve if the process has gone before a busy drain gets that far.
+    pub tables: Vec<TableRows>,
 }
 
 pub enum Notice {

@@ -24,7 +24,7 @@ use super::output::Output;
 use super::places::{Code, Places};
 use super::sources::Sources;
 use super::spans::OpenSpan;
-use super::tables;
+use super::tables::{TableRows, may_be_reread};
 use super::threads::{Surroundings, Threads};
 use super::values::Values;
 
@@ -41,7 +41,7 @@ pub struct Lowering {
     runtimes: Vec<Runtime>,
     calls: Calls,
     /// The tables of workers and nodes.
-    tables: Vec<RuntimeTable>,
+    tables: Vec<Arc<RuntimeTable>>,
 }
 
 impl Lowering {
@@ -107,15 +107,26 @@ impl Lowering {
         }
     }
 
-    pub fn add_table(&mut self, table: RuntimeTable, time_ns: u64, output: &mut dyn Output) {
-        self.read_table(&table, time_ns, output);
-        // A scheduler lives on the heap, where a later look could find it half made or freed.
-        let is_scheduler = |action: &Action<_>| match action.role {
-            Role::Event { kind, .. } => kind == EventKind::Scheduler,
-            _ => false,
-        };
-        if !table.row.actions.iter().any(is_scheduler) {
+    pub fn add_table(&mut self, table: Arc<RuntimeTable>, time_ns: u64, output: &mut dyn Output) {
+        self.take_rows(
+            &TableRows::read(&table, self.names.space()),
+            time_ns,
+            output,
+        );
+        if may_be_reread(&table) {
             self.tables.push(table);
+        }
+    }
+
+    pub fn take_rows(&mut self, read: &TableRows, time_ns: u64, output: &mut dyn Output) {
+        for row in &read.rows {
+            let hit = Hit {
+                time_ns,
+                ..row.hit()
+            };
+            for action in &read.table.row.actions {
+                self.event(&Values::new(action, &hit), output);
+            }
         }
     }
 
@@ -193,14 +204,6 @@ impl Lowering {
         if !runtimes.any(|(runtime, profile)| runtime.is_in_use && !profile.name.is_empty()) {
             for (runtime, profile) in self.runtimes.iter_mut().zip(profiles) {
                 runtime.mark_in_use(profile, output);
-            }
-        }
-    }
-
-    fn read_table(&mut self, table: &RuntimeTable, time_ns: u64, output: &mut dyn Output) {
-        for row in tables::rows(table, self.names.space(), time_ns) {
-            for action in &table.row.actions {
-                self.event(&Values::new(action, &row.hit()), output);
             }
         }
     }

@@ -41,4 +41,5 @@ pub use self::output::Output;
 pub use self::reader::Answer;
 pub use self::sightings::Sighting;
 pub use self::sources::Sources;
+pub use self::tables::{TableRows, may_be_reread};
 pub use self::threads::Threads;

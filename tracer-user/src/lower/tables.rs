@@ -3,17 +3,41 @@
 use std::sync::Arc;
 
 use tracer_abi::{Memory, Outcome, Slots, TextRead, slot};
-use tracer_plan::plan::{Reading, RuntimeTable};
-use tracer_plan::profile::Field;
+use tracer_plan::plan::{Action, Reading, Role, RuntimeTable};
+use tracer_plan::profile::{EventKind, Field};
 
-use super::hit::{Hit, SavedHit};
+use super::hit::{Hit, ReadString, SavedHit, decode};
 use super::values::Values;
 use crate::process::AddressSpace;
 
 /// The count comes from the traced program, which may hold anything.
 const MAX_ROWS: u64 = 1 << 16;
 
-pub fn rows(table: &RuntimeTable, space: &AddressSpace, time_ns: u64) -> Vec<SavedHit> {
+/// What a table held at one moment. It needs no more of the process, so any thread may read it.
+pub struct TableRows {
+    pub table: Arc<RuntimeTable>,
+    pub(super) rows: Vec<SavedHit>,
+}
+
+impl TableRows {
+    pub fn read(table: &Arc<RuntimeTable>, space: &AddressSpace) -> Self {
+        Self {
+            table: table.clone(),
+            rows: rows(table, space),
+        }
+    }
+}
+
+/// A scheduler lives on the heap, where a later look could find it half made or freed.
+pub fn may_be_reread(table: &RuntimeTable) -> bool {
+    let is_scheduler = |action: &Action<_>| match action.role {
+        Role::Event { kind, .. } => kind == EventKind::Scheduler,
+        _ => false,
+    };
+    !table.row.actions.iter().any(is_scheduler)
+}
+
+fn rows(table: &RuntimeTable, space: &AddressSpace) -> Vec<SavedHit> {
     let mut mappings = space.mappings.iter();
     let Some(mapping) = mappings.find(|mapping| Arc::ptr_eq(&mapping.binary, &table.binary)) else {
         return Vec::new();
@@ -22,14 +46,15 @@ pub fn rows(table: &RuntimeTable, space: &AddressSpace, time_ns: u64) -> Vec<Sav
         let mut slots: Slots = [0; _];
         slots[0] = row;
         slots[usize::from(slot::IP)] = mapping.load_bias;
-        let Outcome::Record { unreadable } = reading.recipe.run(&mut slots, &mut Outside(space))
-        else {
+        let strings = Vec::new();
+        let mut outside = Outside { space, strings };
+        let Outcome::Record { unreadable } = reading.recipe.run(&mut slots, &mut outside) else {
             return None;
         };
         let hit = Hit {
-            time_ns,
             unreadable,
             values: &slots[slot::VALUES.into()..],
+            strings: &outside.strings,
             ..Hit::default()
         };
         Some(hit.save())
@@ -41,15 +66,25 @@ pub fn rows(table: &RuntimeTable, space: &AddressSpace, time_ns: u64) -> Vec<Sav
     rows.filter_map(|row| read(&table.row, row)).collect()
 }
 
-struct Outside<'a>(&'a AddressSpace);
+struct Outside<'a> {
+    space: &'a AddressSpace,
+    strings: Vec<ReadString>,
+}
 
 impl Memory for Outside<'_> {
     fn load(&mut self, address: u64, width: u8) -> Option<u64> {
-        self.0.load(address, width)
+        self.space.load(address, width)
     }
 
-    /// Left to [`Values`], which reads from outside any string that a hit lacks.
-    fn text(&mut self, _: u32, _: u64) -> TextRead {
-        TextRead::Missing
+    fn text(&mut self, step: u32, address: u64) -> TextRead {
+        let Some(bytes) = self.space.string(address) else {
+            return TextRead::Missing;
+        };
+        let (step, text) = (step as u8, decode(&bytes));
+        self.strings.push(ReadString { step, text });
+        match bytes.is_empty() {
+            true => TextRead::Missing,
+            false => TextRead::Found,
+        }
     }
 }

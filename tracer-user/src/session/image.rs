@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use trace_format::definition::Probes;
-use tracer_plan::plan::{Need, Obstacle, Plan, Site};
+use tracer_plan::plan::{Need, Obstacle, Plan, RuntimeTable, Site};
 
 use super::attacher::Attachment;
 use super::planning::ImagePlan;
@@ -23,6 +23,8 @@ pub struct ProbedImage {
     pub first_probes: Vec<Probes>,
     pub links: Vec<(Need, Link)>,
     pub memory: Option<File>,
+    /// These are read once more at its exit.
+    pub tables: Vec<Arc<RuntimeTable>>,
     /// Whether the kernel's view of it is recorded.
     pub is_watched: bool,
     /// What [`Process::code_size`] was when the mappings were last read.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use trace_format::Definition;
 use trace_format::definition::{self, Affinity, Exit};
-use tracer_plan::plan::{Switch, Switches};
+use tracer_plan::plan::{RuntimeTable, Switch, Switches};
 
 use super::attacher::Attacher;
 use super::image::ProbedImage;
@@ -20,11 +20,12 @@ use super::planning::Planning;
 use super::recorder::Recorder;
 use crate::drain::{LiveProbes, Message};
 use crate::engine::bpf::{Removal, Scheduler};
+use crate::lower::{TableRows, may_be_reread};
 use crate::process::{AddressSpace, Breakpoint, Process, census, cpu_quota};
 use crate::sink::{Reason, Trigger};
 use crate::{sys, terminal};
 
-/// How long an exiting process may be held while its tables are read.
+/// How long an exiting process may be held for the drain.
 const LAST_LOOK: Duration = Duration::from_millis(200);
 
 const MISSED: &str = "some code ran without its probes, so events are missing that nobody counted. The report says from when";
@@ -247,7 +248,10 @@ impl Tracees {
                 terminal::warn(warning);
             }
         }
-        let (coverage, tables) = (diagnostics.coverage(pid, profiles), plan.tables);
+        let coverage = diagnostics.coverage(pid, profiles);
+        let tables = Vec::from_iter(plan.tables.into_iter().map(Arc::new));
+        (image.tables).extend(tables.iter().filter(|table| may_be_reread(table)).cloned());
+        let tables = read_tables(&tables, space.as_ref());
         let live = LiveProbes {
             space,
             addresses,
@@ -381,14 +385,22 @@ impl Tracees {
         }
     }
 
-    /// Has the process's tables read once more, while its memory is still there.
+    /// Reads the process's tables once more, and lets the drain catch up, while its memory is still
+    /// there. The drain may be too busy for that, so the tables are not left to it.
     pub fn take_last_look(&mut self, pid: u32) {
+        let Some(Tracee { process, image, .. }) =
+            self.all.get(&pid).filter(|_| self.is_probed(pid))
+        else {
+            return;
+        };
+        let space = AddressSpace::of_live(process, &image.plan.mappings);
+        let tables = read_tables(&image.tables, space.as_ref());
+        let (done, finished) = mpsc::channel();
+        self.recorder.send(Message::LastLook { pid, tables, done });
+        // A stalled disk must not hold this process for long, nor the next one at all.
         let is_stalled = (self.last_look.as_ref())
             .is_some_and(|look| look.try_recv() == Err(TryRecvError::Empty));
-        if self.is_probed(pid) && !is_stalled {
-            let (done, finished) = mpsc::channel();
-            self.recorder.send(Message::LastLook { pid, done });
-            // A stalled disk must not hold this process for long, nor the next one at all.
+        if !is_stalled {
             let _ = self.last_look.insert(finished).recv_timeout(LAST_LOOK);
         }
     }
@@ -429,4 +441,10 @@ impl Tracees {
             cause,
         }));
     }
+}
+
+fn read_tables(tables: &[Arc<RuntimeTable>], space: Option<&AddressSpace>) -> Vec<TableRows> {
+    let gone = AddressSpace::default();
+    let read = |table| TableRows::read(table, space.unwrap_or(&gone));
+    tables.iter().map(read).collect()
 }
