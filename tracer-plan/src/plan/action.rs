@@ -83,6 +83,13 @@ impl Action {
         matches!(self.role, Role::Event { kind, at_exit, .. } if at_exit || kind == EventKind::Span)
     }
 
+    /// Drops the last word of a `depend` list, and returns whether there was one.
+    pub(super) fn shorten_list(&mut self) -> bool {
+        let has_list = matches!(self.role, Role::Event { kind, .. } if kind.reads_depend_list());
+        let last = (self.fields.iter()).rposition(|(field, _)| has_list && *field == Field::Args);
+        last.map(|at| self.fields.remove(at)).is_some()
+    }
+
     /// Lists the operands, in the order in which [`Self::try_map`] converts them.
     pub(super) fn operands(&self) -> impl Iterator<Item = (&Expr, Usage)> {
         let tested = self.when.iter().map(|when| (&when.value, Usage::Number));

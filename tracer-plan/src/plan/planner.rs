@@ -96,8 +96,8 @@ impl Planner {
             }
         }
 
-        for ((index, address), request) in placed {
-            match Reading::compile(address, &request.actions) {
+        for ((index, address), mut request) in placed {
+            match compile_what_fits(address, &mut request.actions) {
                 Err(reason) => plan.refuse(&request, reason),
                 Ok(reading) => plan.sites.push(Site {
                     binary: binaries[index].clone(),
@@ -150,6 +150,17 @@ impl Site {
             instruction: arch::disassemble(&self.binary, self.address),
             cost: self.cost.name().to_owned(),
             refused: None,
+        }
+    }
+}
+
+/// A `depend` list is read only as far as the other values of its site leave room, since how many
+/// they are depends on the build.
+fn compile_what_fits(address: u64, actions: &mut [Action]) -> Result<Reading, Refusal> {
+    loop {
+        let reading = Reading::compile(address, actions);
+        if reading.is_ok() || !actions.iter_mut().any(Action::shorten_list) {
+            return reading;
         }
     }
 }

@@ -122,6 +122,10 @@ impl EventKind {
         }
     }
 
+    pub fn reads_depend_list(self) -> bool {
+        matches!(self, Self::GompDepend | Self::KmpDepend)
+    }
+
     /// The kind whose events it yields.
     pub fn evidence_of(self) -> Self {
         match self {

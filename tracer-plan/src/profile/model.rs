@@ -105,9 +105,7 @@ impl Profile {
     }
 
     pub fn reads_depend_clauses(&self) -> bool {
-        let reads =
-            |probe: &Probe| matches!(probe.event, EventKind::GompDepend | EventKind::KmpDepend);
-        self.probes.iter().any(reads)
+        (self.probes.iter()).any(|probe| probe.event.reads_depend_list())
     }
 
     /// Whether no probe gives a worker's number, so that threads can be numbered as they appear.
