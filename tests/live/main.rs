@@ -34,6 +34,7 @@ mod openmp_constructs;
 mod openmp_depend;
 mod openmp_kinds;
 mod planner;
+mod planted;
 mod platform;
 mod processes;
 mod profiles;

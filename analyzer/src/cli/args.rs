@@ -17,6 +17,8 @@ use crate::ingest::coreprof::{self, Dialect};
 pub enum Command {
     /// Why the run was slow, and everything else, on about one screen
     Report(DocumentArgs),
+    /// Each instant of each worker, by what it did or waited for
+    Budget(TableArgs),
     /// Each worker's time, the imbalance, and the queues over time
     Workers(TableArgs),
     /// Work, span, parallelism, and the tasks on the longest chain

@@ -60,6 +60,7 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
         Command::Export(args) => return convert::export(args),
         Command::Stats(args) => return convert::stats(args, out),
         Command::Manual(manual) => return manual.write(Cli::command(), out),
+        Command::Budget(args) => (Topic::Budget, args),
         Command::Steals(args) => (Topic::Steals, args),
         Command::Copies(args) => (Topic::Copies, args),
         Command::Workers(args) => {

@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use trace_analysis::analyses::budget::{Part, Parts};
 use trace_analysis::analyses::latency::Latency;
 use trace_analysis::analyses::members::Identity;
 use trace_analysis::analyses::tree::Branch;
 use trace_analysis::report::diff::Diff;
 use trace_analysis::report::{Report, Topic};
+use trace_analysis::text::budget::holder;
 use trace_analysis::text::labels::Labels;
 use trace_format::printable;
 
@@ -27,6 +29,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         .map(|worker| &worker.identity)
         .collect();
     match topic {
+        Topic::Budget => budget(report, out),
         Topic::Latency if report.latency.iter().any(|row| row.group.is_some()) => {
             let labels = Labels::of_workers(report);
             let group = |row: &Latency| row.group.as_ref().map(|group| text(&labels.group(group)));
@@ -84,6 +87,34 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         }
         Topic::Tree => table(TREE, report.tree.iter().map(branch), out),
     }
+}
+
+/// A row for the run, then one for each worker and each kind.
+fn budget(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let row = |scope, worker, name: &str, parts: &Parts| {
+        let times = Vec::from_iter(parts.iter().map(|(_, ns)| ns));
+        (scope, worker, text(name), parts.total_ns(), times)
+    };
+    let (labels, mut rows) = (Labels::of_workers(report), Vec::new());
+    if let Some(budget) = &report.budget {
+        rows.push(row("run", None, "", &budget.parts));
+        let workers = budget.workers.iter();
+        rows.extend(
+            workers.map(|own| row("worker", own.worker, &holder(own, &labels), &own.parts)),
+        );
+        let kinds = budget.kinds.iter();
+        rows.extend(
+            kinds.map(|own| row("kind", None, own.name.as_deref().unwrap_or(""), &own.parts)),
+        );
+    }
+    let parts = Part::ALL
+        .map(|part| format!("{}_ns", part.name()))
+        .join(",");
+    table(
+        &format!("scope,worker,name,total_ns,{parts}"),
+        rows.into_iter(),
+        out,
+    )
 }
 
 pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
+use trace_analysis::analyses::budget::Budget;
 use trace_analysis::analyses::copies::CopyLink;
 use trace_analysis::analyses::graph::CriticalPath;
 use trace_analysis::analyses::latency::Latency;
@@ -36,6 +37,10 @@ struct Excerpt<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Part<'a> {
+    Budget {
+        workers: &'a [Worker],
+        budget: &'a Option<Budget>,
+    },
     Latency {
         workers: &'a [Worker],
         latency: &'a [Latency],
@@ -86,6 +91,10 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         ..
     } = report;
     let part = match topic {
+        Topic::Budget => Part::Budget {
+            workers,
+            budget: &report.budget,
+        },
         Topic::Latency => Part::Latency { workers, latency },
         Topic::Steals => Part::Steals {
             workers,

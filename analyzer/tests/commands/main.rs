@@ -3,6 +3,7 @@
 mod agreement;
 mod attached;
 mod bombs;
+mod budget;
 mod builder;
 mod coreprof;
 mod diff;
@@ -20,7 +21,6 @@ mod golden;
 mod graphs;
 mod guards;
 mod html;
-#[allow(dead_code)]
 mod kernel;
 mod latency;
 mod lifetimes;

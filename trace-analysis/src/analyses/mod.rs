@@ -7,6 +7,7 @@
 //!    subject was observed, and adds what can be trusted to the other files' counts.
 //! 3. After the last file, `Totals::finish` puts ids and times on the [`Common`] scale.
 
+pub mod budget;
 pub mod copies;
 pub mod counters;
 pub mod distribution;

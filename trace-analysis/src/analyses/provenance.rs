@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trace_format::definition::{Probes, Quota, SwitchedOff, Window};
+use trace_format::definition::{KernelView, Probes, Quota, SwitchedOff, Window};
 
 use crate::model::limits::Excess;
 use crate::model::{FileClock, Gap, Owner, Sum, TimeBase, TimeUnit};
@@ -67,6 +67,7 @@ pub struct Trace {
     pub end_reason: Option<String>,
     /// `None` unless a flight recorder wrote it.
     pub window: Option<Window>,
+    pub kernel_view: KernelView,
     pub processes: Vec<Process>,
     pub probes: Vec<Probes>,
     /// These are in the order of time.

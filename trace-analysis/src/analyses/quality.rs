@@ -52,7 +52,7 @@ impl Quality {
         for site in &trace.lost_by_site {
             self.events.lost += site.lost;
         }
-        let view = recording.kernel_view();
+        let view = &trace.kernel_view;
         if view.no_scheduling.is_none() || view.no_samples.is_none() {
             let events = self.kernel_events.get_or_insert_default();
             events.recorded += recording.kernel_recorded;
@@ -204,6 +204,7 @@ fn trace(recording: &Recording) -> Trace {
         duration_ns: run.and_then(|run| end?.time_ns.checked_sub(run.start_ns)),
         end_reason: end.map(|end| end.reason.clone()),
         window,
+        kernel_view: recording.kernel_view(),
         processes: processes.into_values().collect(),
         switched_off,
         lost_by_site: lost_by_site(recording, &probes),

@@ -1,5 +1,6 @@
 //! What the kernel's view says that a thread is doing.
 
+use serde::Serialize;
 use trace_format::stack::{cause, state};
 
 /// What a stack shows, whether its thread spins or sleeps.
@@ -15,7 +16,14 @@ pub enum Activity {
 }
 
 impl Activity {
-    pub const COUNT: usize = Self::Runtime as usize + 1;
+    pub const ALL: [Self; 6] = [
+        Self::Own,
+        Self::Lock,
+        Self::Barrier,
+        Self::Join,
+        Self::Wait,
+        Self::Runtime,
+    ];
 
     pub fn of_state(state: Option<&str>) -> Self {
         match state {
@@ -31,7 +39,8 @@ impl Activity {
 }
 
 /// What a thread sleeps on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cause {
     Futex,
     Io,

@@ -139,6 +139,11 @@ impl Directory {
         self.sources.ids()
     }
 
+    /// The sources of the image that `source` is in.
+    pub fn of_same_image(&self, source: SourceId) -> impl Iterator<Item = SourceId> {
+        self.sources.of_same_image(source)
+    }
+
     pub fn owners(&self) -> &[Owner] {
         &self.sources.owners
     }

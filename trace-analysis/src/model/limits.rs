@@ -27,6 +27,7 @@ pub const HISTOGRAMS: Limit = limit("histograms", 1 << 18);
 pub const TABLE_ROWS: Limit = limit("table_rows", 1 << 20);
 pub const ID_BLOCKS: Limit = limit("id_blocks", 1 << 24);
 pub const GRAPH: Limit = limit("graph", 1 << 28);
+pub const THREADS: Limit = limit("threads", 1 << 18);
 pub const TIMELINE_LANES: Limit = limit("timeline_lanes", 1 << 15);
 
 /// The text of all names together, and that of all stacks.

@@ -30,7 +30,7 @@ pub use locations::Locations;
 pub use losses::{Gap, Losses, Sum};
 pub use names::{Name, Names, StackId};
 pub use recent::Recent;
-pub use recording::Recording;
+pub use recording::{NO_PROBE, Recording};
 pub use scope::{Gaps, Scope, Thread};
 pub use slots::{Slots, grown_to};
 pub use sources::{Owner, SourceId};

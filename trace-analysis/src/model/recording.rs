@@ -13,6 +13,9 @@ use super::losses::{Losses, Sum};
 use super::sources::Owner;
 use super::time_base::{Barriers, FileClock, TimeUnit};
 
+/// Why a subject of which a runtime's profile does not speak is not observable.
+pub const NO_PROBE: &str = "the trace lists no probe for this";
+
 const NO_KERNEL_VIEW: &str = "what wrote this file does not record them";
 
 #[derive(Clone, Debug)]
@@ -153,7 +156,7 @@ impl Recording {
     pub fn why_unobserved(&self, owner: &Owner, subject: &str) -> Option<String> {
         match self.coverage(owner, subject) {
             Some(coverage) => coverage.not_observable.clone(),
-            None => Some("the trace lists no probe for this".into()),
+            None => Some(NO_PROBE.into()),
         }
     }
 

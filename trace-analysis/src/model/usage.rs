@@ -7,6 +7,10 @@ pub enum Use {
     /// It executes a task that the filter leaves out.
     ExecutingOther,
     Region,
+    /// It runs its part of a loop or of sections, within a region.
+    Loop,
+    /// It waits to take a lock.
+    Lock,
     Fetching,
     Overhead,
     /// It polls, which is overhead only if there is something else to do.
@@ -26,6 +30,8 @@ impl Use {
     pub fn of_state(state: &str) -> Option<Self> {
         Some(match state {
             "region" => Self::Region,
+            "loop" => Self::Loop,
+            "lock" => Self::Lock,
             "fetch" | "write_back" => Self::Fetching,
             "callback" | "allocate" | "reclaim" | "pack" | "unpack" | "init" | "deinit" => {
                 Self::Overhead

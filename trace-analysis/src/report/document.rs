@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use trace_format::definition::Location;
 
+use crate::analyses::budget::Budget;
 use crate::analyses::copies::CopyLink;
 use crate::analyses::counters::Counter;
 use crate::analyses::graph::CriticalPath;
@@ -20,7 +21,7 @@ use crate::analyses::timeline::Timeline;
 use crate::analyses::traffic::{Migrations, Steals, Traffic};
 use crate::analyses::tree::Branch;
 use crate::analyses::workers::{Period, Utilisation};
-use crate::model::Locations;
+use crate::model::{Cause, Locations};
 
 /// No host has more, whatever a trace says.
 const MOST_CPUS: u32 = 1 << 14;
@@ -29,6 +30,7 @@ const MOST_CPUS: u32 = 1 << 14;
 pub struct Report {
     #[serde(flatten)]
     pub quality: Quality,
+    pub budget: Option<Budget>,
     /// `None` when the trace, or the part that was selected, does not allow a judgement.
     pub findings: Option<Vec<Finding>>,
     pub overhead: Option<Overhead>,
@@ -62,7 +64,7 @@ pub struct Report {
 
 impl Report {
     /// How many CPUs the processes had, on all hosts.
-    pub(super) fn cpus(&self) -> Option<usize> {
+    pub fn cpus(&self) -> Option<usize> {
         let mut cpus = BTreeSet::new();
         for trace in &self.quality.traces {
             let all = (0..trace.cpus?.min(MOST_CPUS)).filter(|_| trace.allowed_cpus.is_empty());
@@ -78,10 +80,43 @@ impl Report {
     }
 }
 
-/// A reason for which the run was slow, with its evidence.
+/// A reason for which the run was slow.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    /// The share of the budget that it explains.
+    pub share: f64,
+    /// The speed-up if it were cured. `None` if its cause is not known.
+    pub gain: Option<f64>,
+    #[serde(rename = "where")]
+    pub location: Option<Location>,
+    /// The kind of task, the region or the loop that has most of its time.
+    pub name: Option<String>,
+}
+
+/// A kind of finding, with its evidence.
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Finding {
+pub enum Diagnosis {
+    LoopImbalance,
+    SerialPhase,
+    LockContention,
+    Oversubscribed {
+        workers: usize,
+        cpus: Option<usize>,
+    },
+    BlockingInTasks {
+        cause: Option<Cause>,
+    },
+    TasksTooSmall {
+        /// How long the small ones ran on average.
+        mean_ns: u64,
+        /// The part of the finding's share that is the tracer's own.
+        tracer_share: f64,
+    },
+    TracerOverhead,
+    Unexplained,
     DataBouncing {
         nodes: [u32; 2],
         /// These went from the first node to the second, and back.

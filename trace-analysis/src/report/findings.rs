@@ -1,166 +1,276 @@
-//! Judges a report: what made the run slow, if anything did.
+//! Reads the findings from the budget.
 //!
-//! A cause comes before its symptoms. Bouncing data makes workers wait, and an overloaded worker
-//! leaves others idle, so the rules are tried in that order.
+//! Each part that is not useful work has a cause of its own. A few causes show in several parts, as
+//! when tiny tasks keep workers waiting as well as in the runtime. Those claim their time first, so
+//! that no symptom is listed beside its cause.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use trace_format::definition::Location;
 
-use super::document::{Finding, Report};
-use crate::analyses::workers::Utilisation;
+use super::document::{Diagnosis, Finding, Report};
+use super::patterns;
+use crate::analyses::budget::Part::{self, *};
+use crate::analyses::budget::{Budget, ByPart, KindBudget};
 use crate::pairing::Filter;
 
 /// In a shorter run, one late wake-up would look like a pattern.
 const SHORTEST_RUN_NS: u64 = 10_000_000;
 
-// These are shares of the workers' time.
-const MOST_UNKNOWN: f64 = 0.1;
-const MUCH_IDLE: f64 = 0.35;
-const MUCH_DELAY: f64 = 0.4;
-const MUCH_FETCHING: f64 = 0.25;
+/// A run with this share of useful work has no finding in its budget.
+const HEALTHY: f64 = 0.8;
 
-/// An overloaded worker executes this many times as long as the others, for this share of its
-/// time, and for this share there is another task that could run beside its own.
-const OVERLOAD: f64 = 1.75;
-const OVERLOADED_BUSY: f64 = 0.6;
-const OVERLOADED_BACKLOG: f64 = 0.4;
+/// A cause is listed from this share, and the largest in any case.
+const NOTABLE: f64 = 0.1;
 
-/// Data bounces when this many copies go each way, and this many for each task, and their
-/// direction turns back this often. Data that goes out once and comes back once does not turn.
-const BOUNCES: u64 = 16;
-const BOUNCES_A_TASK: f64 = 0.2;
-const REVERSALS: u64 = 8;
+/// What a runtime spends on a task is rarely more than a few microseconds, and a probe adds as much.
+const SMALL_TASK_NS: u128 = 50_000;
+
+/// The parts in which a task or a region is under way.
+const RUNNING: [Part; 4] = [Useful, Lock, Blocked, Preempted];
+
+/// The parts in which a worker waits for one.
+const WAITING: [Part; 3] = [Dependencies, Scheduling, Imbalance];
 
 /// `None` if there is too little to judge by.
 pub fn of(report: &Report) -> Option<Vec<Finding>> {
     if (report.quality.filter.as_ref()).is_some_and(Filter::picks_tasks) {
         return None;
     }
-    let mut findings = Vec::from_iter(data_bouncing(report));
-    let Some(time) = (report.utilisation.as_ref()).filter(|time| {
-        time.elapsed_ns >= SHORTEST_RUN_NS
-            && time.total.share(time.total.unknown_ns) <= MOST_UNKNOWN
-    }) else {
-        return (!findings.is_empty()).then_some(findings);
+    let bouncing = patterns::data_bouncing(report);
+    let budget = (report.budget.as_ref()).filter(|budget| budget.elapsed_ns >= SHORTEST_RUN_NS);
+    let Some(budget) = budget else {
+        return bouncing.map(|diagnosis| vec![unplaced(diagnosis, 0.0)]);
     };
-    let (total, workers) = (time.total, time.at_once);
-    let share = |ns: Option<u128>| ns.map(|ns| total.share(ns));
-    // Workers that take turns on a CPU are bound to wait beside ready tasks.
-    let running = report.cpus().unwrap_or(workers).min(workers);
+    let mut judge = Judge {
+        report,
+        budget,
+        unclaimed: ByPart::from_fn(|part| budget.parts.share(&[part])),
+        findings: Vec::new(),
+    };
+    if judge.unclaimed[Useful] < HEALTHY {
+        judge.explain();
+    }
+    let mut findings = std::mem::take(&mut judge.findings);
+    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    let notable = findings
+        .iter()
+        .filter(|finding| finding.share >= NOTABLE)
+        .count();
+    findings.truncate(notable.max(1));
+    // A copy may hold up its worker, or the tasks that need it, and the budget cannot say how much.
+    if let Some(diagnosis) = bouncing {
+        let share = budget.parts.share(&[Transfer, Dependencies, Scheduling]);
+        let rank = findings.partition_point(|finding| finding.share > share);
+        findings.insert(rank, judge.finding(diagnosis, share, Transfer));
+    }
+    // The other shares are those of a distorted run.
+    findings.sort_by_key(|finding| !is_distortion(finding));
+    Some(findings)
+}
 
-    let overloaded = overloaded_worker(report, time, running);
-    let is_explained = overloaded.is_some();
-    findings.extend(overloaded);
-    if let Some(fetching_share) = share(total.fetching_ns).filter(|&share| share >= MUCH_FETCHING) {
-        findings.push(Finding::SlowFetches { fetching_share });
+fn is_distortion(finding: &Finding) -> bool {
+    match finding.diagnosis {
+        Diagnosis::TracerOverhead => true,
+        Diagnosis::TasksTooSmall { tracer_share, .. } => tracer_share >= NOTABLE,
+        _ => false,
     }
-    if is_explained {
-        return Some(findings);
+}
+
+fn unplaced(diagnosis: Diagnosis, share: f64) -> Finding {
+    Finding {
+        diagnosis,
+        share,
+        gain: None,
+        location: None,
+        name: None,
     }
-    let mean_executing = total.executing_ns as f64 / time.elapsed_ns as f64;
-    let Some(idle_share) = share(total.idle_no_ready_ns) else {
-        let idle_share = total.share(total.idle_ns);
-        let is_idle =
-            mean_executing <= (1.0 - MUCH_IDLE) * running as f64 && idle_share >= MUCH_IDLE;
-        findings.extend(is_idle.then_some(Finding::IdleWorkers { idle_share }));
-        return Some(findings);
-    };
-    if idle_share >= MUCH_IDLE {
-        let graph = report.critical_path.as_ref();
+}
+
+struct Judge<'a> {
+    report: &'a Report,
+    budget: &'a Budget,
+    /// The share of each part that no finding has explained.
+    unclaimed: ByPart<f64>,
+    findings: Vec<Finding>,
+}
+
+impl Judge<'_> {
+    fn explain(&mut self) {
+        let (report, budget) = (self.report, self.budget);
+        self.small_tasks();
+        self.claim(Diagnosis::TracerOverhead, &[Tracer]);
+        if self.unclaimed[Dependencies] + self.unclaimed[Scheduling] > self.unclaimed[Imbalance]
+            && let Some(overloaded) = patterns::overloaded_worker(report)
+        {
+            self.claim(overloaded, &WAITING);
+        }
+        self.claim(Diagnosis::LoopImbalance, &[Imbalance]);
+        self.claim(Diagnosis::SerialPhase, &[Serial]);
+        self.claim(Diagnosis::LockContention, &[Lock]);
+        let (workers, cpus) = (budget.width, report.cpus());
+        self.claim(Diagnosis::Oversubscribed { workers, cpus }, &[Preempted]);
+        let mut sleeps = budget.sites.iter().filter(|site| site.part == Blocked);
+        let cause = sleeps.next().and_then(|site| site.cause);
+        self.claim(Diagnosis::BlockingInTasks { cause }, &[Blocked]);
+        let fetching_share = self.unclaimed[Transfer];
+        self.claim(Diagnosis::SlowFetches { fetching_share }, &[Transfer]);
+        self.claim(self.low_parallelism(), &[Dependencies]);
+        if report.tasks > Some(0) {
+            let delay_share = self.unclaimed[Scheduling] + self.unclaimed[Runtime];
+            self.claim(
+                Diagnosis::SchedulerDelay { delay_share },
+                &[Scheduling, Runtime],
+            );
+        }
+        if let Some(time) = report.utilisation.as_ref()
+            && budget.parts[Dependencies].is_none()
+            && time.total.idle_ns > time.total.unknown_ns
+            && let idle_share = time.total.share(time.total.idle_ns)
+            && idle_share >= self.unclaimed[Unknown] / 2.0
+        {
+            self.claim(Diagnosis::IdleWorkers { idle_share }, &[Unknown]);
+        }
+        self.claim(
+            Diagnosis::Unexplained,
+            &[Unknown, Runtime, Scheduling, Communication],
+        );
+    }
+
+    /// Adds a finding for what is left of `parts`, of which the first says where it is.
+    fn claim(&mut self, diagnosis: Diagnosis, parts: &[Part]) {
+        let shares = parts
+            .iter()
+            .map(|&part| std::mem::take(&mut self.unclaimed[part]));
+        let share: f64 = shares.sum();
+        if share > 0.0 {
+            self.findings.push(self.finding(diagnosis, share, parts[0]));
+        }
+    }
+
+    fn finding(&self, diagnosis: Diagnosis, share: f64, part: Part) -> Finding {
+        if matches!(
+            diagnosis,
+            Diagnosis::Unexplained | Diagnosis::IdleWorkers { .. }
+        ) {
+            return unplaced(diagnosis, share);
+        }
+        let kinds = self.budget.kinds.iter();
+        let largest = kinds
+            .max_by_key(|kind| kind.parts[part])
+            .filter(|kind| kind.parts[part] > Some(0));
+        let name = largest.and_then(|kind| kind.name.clone());
+        Finding {
+            gain: Some(self.gain(share)),
+            location: self.location(part, name.as_deref()),
+            name,
+            ..unplaced(diagnosis, share)
+        }
+    }
+
+    /// The time saved is the share, unless the CPUs could not do the useful work that fast.
+    fn gain(&self, share: f64) -> f64 {
+        let Budget {
+            parts, elapsed_ns, ..
+        } = self.budget;
+        let cpus = self.report.cpus().filter(|_| self.budget.has_scheduling);
+        let most = cpus.map_or(f64::INFINITY, |cpus| {
+            cpus as f64 * *elapsed_ns as f64 / parts[Useful].unwrap_or(0) as f64
+        });
+        (1.0 / (1.0 - share).max(1e-3)).min(most).max(1.0)
+    }
+
+    /// A wait for a lock or a sleep is where its stack says. A wait for a kind is where that kind is.
+    fn location(&self, part: Part, name: Option<&str>) -> Option<Location> {
+        let seen = |parts: &[Part]| {
+            let mut sites = self.budget.sites.iter();
+            Some(
+                sites
+                    .find(|site| parts.contains(&site.part))?
+                    .location
+                    .clone(),
+            )
+        };
+        let of_kind = || self.report.locations.get(name?).cloned();
+        match part {
+            // The thread that the others wait for may compute or sleep.
+            Serial => seen(&[Serial]).or_else(|| seen(&[Blocked])),
+            Lock | Blocked => seen(&[part]).or_else(of_kind),
+            Imbalance | Dependencies if name.is_none() => seen(&[Useful, Serial]),
+            Preempted | Tracer => None,
+            _ => of_kind(),
+        }
+    }
+
+    /// Small kinds are the cause if the runtime's time and the tracer's come to little for each.
+    fn small_tasks(&mut self) {
+        let running_ns = |kind: &KindBudget| {
+            RUNNING
+                .iter()
+                .filter_map(|&part| kind.parts[part])
+                .sum::<u128>()
+        };
+        let is_small =
+            |kind: &&KindBudget| running_ns(kind) < SMALL_TASK_NS * u128::from(kind.count);
+        let small = Vec::from_iter(self.budget.kinds.iter().filter(is_small));
+        let count: u128 = small.iter().map(|kind| u128::from(kind.count)).sum();
+        let total_ns = self.budget.total_ns as f64;
+        let overhead = self.unclaimed[Runtime] + self.unclaimed[Tracer];
+        if overhead * total_ns >= (count * SMALL_TASK_NS) as f64 || overhead < NOTABLE {
+            return;
+        }
+        // Regions cost their runtime less than their probes, so there the tracer is a cause of its own.
+        let are_tasks = u128::from(self.report.tasks.unwrap_or(0)) * 2 >= count;
+        let tracer_share = match are_tasks {
+            true => std::mem::take(&mut self.unclaimed[Tracer]),
+            false => 0.0,
+        };
+        let mut share = tracer_share + std::mem::take(&mut self.unclaimed[Runtime]);
+        for part in WAITING {
+            let waited_ns: u128 = small.iter().filter_map(|kind| kind.parts[part]).sum();
+            let waited = (waited_ns as f64 / total_ns).min(self.unclaimed[part]);
+            self.unclaimed[part] -= waited;
+            share += waited;
+        }
+        let commonest = small.iter().max_by_key(|kind| kind.count);
+        let name = commonest.and_then(|kind| kind.name.clone());
+        let mean_ns = (small.iter().copied().map(running_ns).sum::<u128>() / count) as u64;
+        self.findings.push(Finding {
+            gain: Some(self.gain(share)),
+            location: self.location(Runtime, name.as_deref()),
+            name,
+            ..unplaced(
+                Diagnosis::TasksTooSmall {
+                    mean_ns,
+                    tracer_share,
+                },
+                share,
+            )
+        });
+    }
+
+    fn low_parallelism(&self) -> Diagnosis {
+        let (budget, graph) = (self.budget, self.report.critical_path.as_ref());
         let heaviest = graph.and_then(|graph| graph.path.as_ref()?.first());
-        findings.push(Finding::LowParallelism {
+        // These figures are of the time from the first task to the last.
+        let of_tasks = self.report.utilisation.as_ref().and_then(|time| {
+            let idle_share = time.total.share(time.total.idle_no_ready_ns?);
+            Some((
+                idle_share,
+                time.total.executing_ns as f64 / time.elapsed_ns as f64,
+            ))
+        });
+        let (idle_share, mean_executing) = of_tasks.unwrap_or_else(|| {
+            (
+                self.unclaimed[Dependencies],
+                budget.parts.share(&RUNNING) * budget.width as f64,
+            )
+        });
+        Diagnosis::LowParallelism {
             idle_share,
-            workers,
+            workers: budget.width,
             mean_executing,
             parallelism: graph.and_then(|graph| graph.parallelism),
             path_name: heaviest.map(|row| row.name.clone()),
             path_share: heaviest.map(|row| row.share),
-        });
+        }
     }
-    let delay_share = total.share(
-        [total.idle_with_ready_ns, total.overhead_ns]
-            .into_iter()
-            .flatten()
-            .sum(),
-    );
-    if delay_share >= MUCH_DELAY && running == workers {
-        findings.push(Finding::SchedulerDelay { delay_share });
-    }
-    Some(findings)
-}
-
-fn data_bouncing(report: &Report) -> Option<Finding> {
-    let cells = report
-        .copies
-        .as_ref()?
-        .matrix
-        .iter()
-        .zip(report.copy_links.as_ref()?);
-    let links: BTreeMap<_, _> = cells
-        .filter_map(|(link, details)| {
-            Some(((link.src?, link.dst?), (link.volume, details.reversals)))
-        })
-        .collect();
-    let pairs: Vec<_> = (links.iter())
-        .filter_map(|(&(src, dst), &(out, reversals))| {
-            let &(back, _) = links.get(&(dst, src)).filter(|_| src < dst)?;
-            let trips = out.count.min(back.count);
-            (trips >= BOUNCES && reversals >= REVERSALS).then_some((trips, [src, dst], out, back))
-        })
-        .collect();
-    let (tasks, trips) = (
-        report.tasks?,
-        pairs.iter().map(|&(trips, ..)| trips).sum::<u64>(),
-    );
-    // Much data that goes out once and comes back once can turn as often as a little that bounces.
-    let traces = report.quality.traces.iter();
-    let repeated: Option<u64> = traces.map(|trace| trace.round_trips).sum();
-    let trips = repeated.map_or(trips, |repeated| repeated.min(trips));
-    let &(_, nodes, out, back) = pairs.iter().max_by_key(|&&(trips, ..)| trips)?;
-    (tasks > 0 && trips as f64 >= BOUNCES_A_TASK * tasks as f64).then_some(Finding::DataBouncing {
-        nodes,
-        copies: [out.count, back.count],
-        bytes: (out.bytes.exact().zip(back.bytes.exact())).map(|(out, back)| out + back),
-        tasks,
-    })
-}
-
-fn overloaded_worker(report: &Report, time: &Utilisation, running: usize) -> Option<Finding> {
-    let mut shares: Vec<_> = time.workers.iter().collect();
-    shares.sort_by_key(|worker| Reverse(worker.split.executing_ns));
-    let (busiest, others) = shares
-        .split_first()
-        .filter(|(_, others)| !others.is_empty())?;
-    // Workers that took turns are taken for one.
-    let rivals = time.at_once.checked_sub(1).filter(|&rivals| rivals > 0)?;
-    let mean = |count: usize| {
-        let (taken, count) = if rivals < others.len() {
-            (others.len(), rivals)
-        } else {
-            (count, count)
-        };
-        others[..taken]
-            .iter()
-            .map(|other| other.share_of_job())
-            .sum::<f64>()
-            / count as f64
-    };
-    let (split, busy_share) = (busiest.split, busiest.share_of_job());
-    // A chain may well stay on one worker, but no other could have helped it.
-    let could_share = match busiest.backlog_ns {
-        Some(ns) => split.share(ns.into()) >= OVERLOADED_BACKLOG,
-        None => (report
-            .critical_path
-            .as_ref()
-            .and_then(|graph| graph.parallelism))
-        .is_none_or(|parallelism| parallelism >= OVERLOAD),
-    };
-    // Only as many can be asked to keep up as there are other CPUs.
-    let is_overloaded = busy_share >= OVERLOADED_BUSY
-        && busy_share >= OVERLOAD * mean((running.max(2) - 1).min(others.len()));
-    (is_overloaded && could_share).then(|| Finding::OverloadedWorker {
-        worker: busiest.worker,
-        busy_share,
-        others_busy_share: mean(others.len()),
-    })
 }

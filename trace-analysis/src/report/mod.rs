@@ -10,10 +10,11 @@ mod findings;
 mod live;
 mod options;
 mod overhead;
+mod patterns;
 mod tallies;
 mod totals;
 
-pub use document::{Finding, Overhead, Report, ShortTasks};
+pub use document::{Diagnosis, Finding, Overhead, Report, ShortTasks};
 pub use live::Live;
 pub use options::{Options, Topic};
 pub use tallies::{Note, Tallies};

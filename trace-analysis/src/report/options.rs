@@ -20,6 +20,7 @@ pub struct Options {
 /// A part of the report that has a command of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Topic {
+    Budget,
     Latency,
     Steals,
     Copies,

@@ -2,7 +2,9 @@
 
 use super::options::Options;
 use crate::analyses::latency::{self, Metric};
-use crate::analyses::{copies, counters, graph, instants, tasks, timeline, traffic, tree, workers};
+use crate::analyses::{
+    budget, copies, counters, graph, instants, tasks, timeline, traffic, tree, workers,
+};
 use crate::pairing::{
     Action, Cargo, Consumer, Departure, Interned, Interval, IntervalId, IntervalKind, Queue,
     Reason, Segment, SegmentEnd, Selection, Times, Transfer, Waits,
@@ -18,6 +20,7 @@ pub struct Tallies {
     pub(super) instants: instants::Tally,
     pub(super) counters: counters::Tally,
     pub(super) workers: workers::Tally,
+    pub(super) budget: budget::Tally,
     pub(super) graph: Option<graph::Tally>,
     pub(super) tree: Option<tree::Tally>,
     pub(super) timeline: Option<timeline::Tally>,
@@ -26,6 +29,7 @@ pub struct Tallies {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Note {
     workers: workers::Note,
+    budget: budget::Note,
     tree: tree::Note,
     timeline: timeline::Note,
 }
@@ -41,21 +45,38 @@ impl Tallies {
             instants: instants::Tally::default(),
             counters: counters::Tally::default(),
             workers: workers::Tally::new(window_ns, options.over_time),
+            budget: budget::Tally::new(window_ns),
             graph: options.graph.map(graph::Tally::new),
             tree: options.tree.map(tree::Tally::new),
             timeline: (options.timeline).then(|| timeline::Tally::new(window_ns.clone(), files)),
         }
     }
 
+    #[inline(always)]
+    fn advance(&mut self, now_ns: u64) {
+        self.workers.advance(now_ns);
+        self.budget.advance(now_ns);
+    }
+
     #[inline(never)]
     fn rarer_event(&mut self, event: &Interned) {
         if let Action::Gap { scope, until_ns } = event.action {
             self.workers.interrupt(scope, event.time_ns, until_ns);
+            self.budget.interrupt(scope, event.time_ns, until_ns);
         }
-        self.workers.advance(event.time_ns);
+        self.advance(event.time_ns);
         match event.action {
-            Action::ThreadBegin => self.workers.begin_thread(event.thread),
-            Action::Over(scope) => self.workers.end_scope(scope),
+            Action::ThreadBegin => {
+                self.workers.begin_thread(event.thread);
+                self.budget.begin_thread(event.thread);
+            }
+            Action::Over(scope) => {
+                self.workers.end_scope(scope);
+                self.budget.end_scope(scope);
+            }
+            Action::Switch(source, state) => self.budget.switch(source, event.thread, state),
+            Action::Sample(source, sample) => self.budget.sample(source, event.thread, sample),
+            Action::KernelGap { scope, until_ns } => self.budget.interrupt_kernel(scope, until_ns),
             Action::Depart(Transfer {
                 cargo: Cargo::Steal,
                 id: None,
@@ -81,9 +102,7 @@ impl Consumer for Tallies {
             | Action::Ready { .. }
             | Action::Start { .. }
             | Action::Begin { .. }
-            | Action::End(_) => {
-                self.workers.advance(event.time_ns);
-            }
+            | Action::End(_) => self.advance(event.time_ns),
             _ => self.rarer_event(event),
         }
         if let Some(graph) = &mut self.graph {
@@ -100,6 +119,7 @@ impl Consumer for Tallies {
         to: Option<Queue>,
     ) {
         self.workers.queue(task.source, event.thread.pid, from, to);
+        self.budget.queue(task.source, event.thread, from, to);
     }
 
     #[inline(always)]
@@ -123,6 +143,7 @@ impl Consumer for Tallies {
         outer: Option<&Note>,
     ) {
         note.workers = self.workers.enter(interval, segment);
+        note.budget = self.budget.enter(interval, segment);
         let outer = || outer.copied().unwrap_or_default();
         if let Some(tree) = &mut self.tree {
             tree.enter(interval, &mut note.tree, outer().tree);
@@ -135,6 +156,7 @@ impl Consumer for Tallies {
     #[inline(always)]
     fn leave(&mut self, interval: &Interval, segment: &Segment, note: &Note, end: SegmentEnd) {
         self.workers.leave(interval.id, note.workers);
+        self.budget.leave(interval.id, note.budget);
         if let Some(timeline) = &mut self.timeline {
             timeline.draw(interval, segment, note.timeline, end);
         }
@@ -159,6 +181,7 @@ impl Consumer for Tallies {
             IntervalKind::Task => self.workers.end_unseen_task(id.source, event.thread),
             IntervalKind::Span => self.workers.end_unseen_span(id.source, event.thread),
         }
+        self.budget.end_unseen(id.source, event.thread);
         if event.is_selected {
             self.latency.set_aside(id.source, id.kind.into(), reason);
         }

@@ -9,8 +9,8 @@ use super::{findings, overhead};
 use crate::analyses::members::Members;
 use crate::analyses::provenance::Quality;
 use crate::analyses::{
-    Common, Resolver, copies, counters, graph, instants, latency, tasks, timeline, traffic, tree,
-    workers,
+    Common, Resolver, budget, copies, counters, graph, instants, latency, tasks, timeline, traffic,
+    tree, workers,
 };
 use crate::model::{Locations, Names, Recording};
 use crate::pairing::{Filter, Selection};
@@ -27,6 +27,7 @@ pub struct Totals {
     instants: instants::Tally,
     counters: counters::Totals,
     workers: workers::Totals,
+    budget: budget::Totals,
     graph: graph::Totals,
     tree: tree::Totals,
     timeline: timeline::Totals,
@@ -51,8 +52,9 @@ impl Totals {
         self.latency.add(resolver, tallies.latency);
         self.instants.add(tallies.instants);
         self.counters.add(resolver, tallies.counters);
-        self.workers
-            .add(resolver, tallies.workers, &selection.filter);
+        let filter = &selection.filter;
+        let timed = self.workers.add(resolver, tallies.workers, filter);
+        self.budget.add(resolver, tallies.budget, &timed, filter);
         if let Some(graph) = tallies.graph {
             self.graph.add(resolver, graph);
         }
@@ -90,6 +92,7 @@ impl Totals {
         let (copies, copy_links) = self.copies.finish(&common.nodes);
         let (utilisation, over_time) = self.workers.finish(&common);
         let mut report = Report {
+            budget: self.budget.finish(&common),
             findings: None,
             overhead: None,
             short_tasks: Vec::new(),

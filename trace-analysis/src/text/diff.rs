@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::labels;
 use super::names::ShortNames;
-use super::notes::caveats;
+use super::notes::{self, caveats};
 use super::page::{Page, Table, heading};
 use super::units::{duration, number, percent, size};
 use crate::report::diff::{Change, Diff};
@@ -15,7 +15,7 @@ pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
         for trace in &quality.traces {
             page.line(&format!("{side}: {}", trace.path));
         }
-        caveats(quality, &mut page);
+        caveats(quality, notes::relevant(quality), &mut page);
     }
     let names = ShortNames::new(
         diff.changes

@@ -2,15 +2,23 @@
 
 use serde::Serialize;
 
+use super::budget::NO_WORKERS;
 use super::labels::Labels;
 use super::names::ShortNames;
 use super::units::{counted, duration, number, percent, size, some_of};
+use crate::analyses::budget::{Budget, Part};
+use crate::model::Cause;
+use crate::model::locations::describe;
 use crate::pairing::Filter;
-use crate::report::{Finding, Report};
+use crate::report::{Diagnosis, Finding, Report};
+
+/// A smaller gain is within the error of its estimate.
+const LEAST_GAIN: f64 = 1.05;
 
 #[derive(Debug, Serialize)]
 pub struct Statement {
     pub title: &'static str,
+    /// What was seen, where, and what a cure would gain.
     pub evidence: String,
     pub advice: &'static str,
 }
@@ -22,21 +30,120 @@ pub fn statements(report: &Report) -> Vec<Statement> {
 }
 
 /// What to say when there is no finding.
-pub fn absence(report: &Report) -> &'static str {
+pub fn absence(report: &Report) -> String {
     let picks_tasks = (report.quality.filter.as_ref()).is_some_and(Filter::picks_tasks);
-    match (&report.findings, &report.utilisation) {
-        (Some(_), _) => "No finding: idle time, balance and copies show nothing unusual.",
-        _ if picks_tasks => "No findings are drawn from only some workers or names.",
-        (None, None) => "No findings can be drawn: no task was timed on a worker.",
-        (None, Some(_)) => {
-            "No findings can be drawn: the run is too short, or too much of it is unknown."
+    match (&report.findings, &report.budget) {
+        (Some(_), Some(budget)) => {
+            let useful = percent(budget.parts.share(&[Part::Useful]));
+            let alone = match (budget.width, report.cpus()) {
+                (1, Some(2..)) => " There was only one worker.",
+                _ => "",
+            };
+            format!("No finding: {useful} of the workers' time is useful work.{alone}")
         }
+        _ if picks_tasks => "No findings are drawn from only some workers or names.".into(),
+        (_, None) => format!("No findings can be drawn: {NO_WORKERS}"),
+        (None, Some(_)) => "No findings can be drawn: the run is too short.".into(),
     }
 }
 
 fn statement(finding: &Finding, report: &Report) -> Statement {
-    let (title, evidence, advice) = match *finding {
-        Finding::DataBouncing {
+    let (title, seen, advice) = words(finding, report);
+    let name = (finding.name.as_ref()).map(|name| ShortNames::of(report).get(name));
+    let place = (finding.location.as_ref().map(describe).or(name))
+        .map_or(String::new(), |place| format!(" Where: {place}."));
+    let gain = match finding.gain {
+        Some(gain @ LEAST_GAIN..) => {
+            format!(" Curing it would make the run up to {gain:.2}× as fast.")
+        }
+        Some(_) => " Curing it would gain little on these CPUs.".into(),
+        None => String::new(),
+    };
+    Statement {
+        title,
+        evidence: format!("{seen}{place}{gain}"),
+        advice,
+    }
+}
+
+/// The title, what was seen, and what to try.
+fn words(finding: &Finding, report: &Report) -> (&'static str, String, &'static str) {
+    let share = percent(finding.share);
+    match finding.diagnosis {
+        Diagnosis::LoopImbalance => (
+            "The work is split unevenly",
+            format!("workers spent {share} of the time waiting for others to finish."),
+            match finding.name {
+                Some(_) => {
+                    "Try schedule(dynamic) or schedule(guided), or nowait where no barrier is needed. Look also for long single or master blocks."
+                }
+                None => {
+                    "Split the work into equal shares, or let threads take small pieces from one queue."
+                }
+            },
+        ),
+        Diagnosis::SerialPhase => (
+            "A part of the run is serial",
+            format!("workers spent {share} of the time idle, with no parallel work under way."),
+            "Run that code in parallel, or overlap it with the rest. `analyzer hot` shows its functions, and --from and --until leave it out.",
+        ),
+        Diagnosis::LockContention => (
+            "Workers contend for a lock",
+            format!("they spent {share} of the time waiting for one."),
+            "Do less while it is held, or give each thread its own data and combine them at the end, as a reduction does.",
+        ),
+        Diagnosis::Oversubscribed { workers, cpus } => oversubscribed(&share, workers, cpus),
+        Diagnosis::BlockingInTasks { cause } => (
+            "Workers sleep in their work",
+            format!(
+                "they were blocked for {share} of the time{}.",
+                blocked_on(cause)
+            ),
+            match cause {
+                Some(Cause::Fault) => {
+                    "Read or touch the data beforehand, or give the program more memory."
+                }
+                _ => {
+                    "Move the wait out of the parallel work, make it asynchronous, or add workers to run meanwhile."
+                }
+            },
+        ),
+        Diagnosis::TasksTooSmall {
+            mean_ns,
+            tracer_share,
+        } => {
+            let tracer = match tracer_share {
+                0.0 => String::new(),
+                _ => format!(
+                    " The tracer's probes distort such a run: {} of the time is theirs, so untraced it has less to gain.",
+                    percent(tracer_share)
+                ),
+            };
+            (
+                "The pieces of work are too small",
+                format!(
+                    "they run for {} on average, and {share} of the time goes on handing them out.{tracer}",
+                    duration(mean_ns)
+                ),
+                "Make each at least 100 µs long: batch them, raise the grain size, or run small ones serially.",
+            )
+        }
+        Diagnosis::TracerOverhead => (
+            "The tracer's probes distort this run",
+            format!(
+                "they took {share} of the workers' time, so the other shares are not those of an untraced run."
+            ),
+            "Record with --max-overhead 5, or with fewer probes. --profile threads needs none.",
+        ),
+        Diagnosis::Unexplained => (
+            "Some time is unexplained",
+            format!("the trace cannot say why {share} of the time was not useful work."),
+            report
+                .budget
+                .as_ref()
+                .map_or("", |budget| how_to_explain(report, budget)),
+        ),
+        Diagnosis::DataBouncing {
             nodes,
             copies,
             bytes,
@@ -55,7 +162,7 @@ fn statement(finding: &Finding, report: &Report) -> Statement {
                 "Run the tasks that share data on one node, or use a scheduler that knows where data is.",
             )
         }
-        Finding::OverloadedWorker {
+        Diagnosis::OverloadedWorker {
             worker,
             busy_share,
             others_busy_share,
@@ -69,21 +176,17 @@ fn statement(finding: &Finding, report: &Report) -> Statement {
             ),
             "Look for work that is pinned to it or split unevenly, or use a scheduler that steals.",
         ),
-        Finding::SlowFetches { fetching_share } => (
+        Diagnosis::SlowFetches { .. } => (
             "Workers wait for data",
-            format!(
-                "they spent {} of the time fetching it or writing it back.",
-                percent(fetching_share)
-            ),
+            format!("they spent {share} of the time fetching it or writing it back."),
             "Prefetch the data, or give each task more work for the data that it needs.",
         ),
-        Finding::LowParallelism {
-            idle_share,
+        Diagnosis::LowParallelism {
             workers,
-            mean_executing,
             parallelism,
             ref path_name,
             path_share,
+            ..
         } => {
             let path = path_name
                 .as_ref()
@@ -95,47 +198,87 @@ fn statement(finding: &Finding, report: &Report) -> Statement {
                         ShortNames::of(report).get(name)
                     )
                 });
-            let evidence = format!(
-                "workers were idle {} of the time with no task ready, and {mean_executing:.1} of \
-                 {workers} were executing on average{path}.",
-                percent(idle_share)
-            );
             let advice = match parallelism {
+                None if report.tasks.is_none() => {
+                    "Threads wait for one another. `analyzer hot` shows where each sleeps, and what the others run meanwhile."
+                }
                 None => {
-                    "Tasks wait for one another, or are submitted too slowly. `analyzer critical-path` \
-                         tells which, from a trace recorded with --detail full."
+                    "Tasks wait for one another, or are submitted too slowly. `analyzer critical-path` tells which, from a trace recorded with --detail full."
                 }
                 Some(parallelism) if parallelism >= workers as f64 => {
-                    "The graph is wide enough on average: look for phases that are \
-                     serial or slow to submit, with `analyzer workers`."
+                    "The graph is wide enough on average: look for phases that are narrow or slow to submit, with `analyzer workers`."
                 }
                 Some(_) => {
-                    "Split or speed up the tasks on that path, or remove dependencies between them."
+                    "Split or speed up the tasks on that path, or remove dependencies between them. `analyzer what-if` predicts the gain."
                 }
             };
-            ("Too little parallelism", evidence, advice)
+            let seen = format!("workers were idle {share} of the time with no work ready{path}.");
+            ("Too little parallelism", seen, advice)
         }
-        Finding::SchedulerDelay { delay_share } => (
+        Diagnosis::SchedulerDelay { .. } => (
             "Ready tasks wait for the scheduler",
             format!(
-                "workers spent {} of the time idle beside a ready task, or in the runtime.",
-                percent(delay_share)
+                "workers spent {share} of the time idle beside a ready task, or in the runtime."
             ),
             "Make the tasks longer, or try another scheduler.",
         ),
-        Finding::IdleWorkers { idle_share } => (
+        Diagnosis::IdleWorkers { .. } => (
             "Workers are idle",
             format!(
-                "they ran nothing for {} of the time. The trace cannot say whether work was ready.",
-                percent(idle_share)
+                "they ran nothing for {share} of the time. The trace cannot say whether work was ready."
             ),
-            "`analyzer html` shows when, and which.",
+            "`analyzer html` shows when, and which. A recording from the start that loses no event can tell why.",
         ),
-    };
-    Statement {
-        title,
-        evidence,
-        advice,
+    }
+}
+
+fn oversubscribed(
+    share: &str,
+    workers: usize,
+    cpus: Option<usize>,
+) -> (&'static str, String, &'static str) {
+    let waited =
+        format!("spent {share} of the time waiting for a CPU, or for a worker that had none");
+    match cpus.filter(|&cpus| cpus < workers) {
+        Some(cpus) => (
+            "There are more workers than CPUs",
+            format!(
+                "{workers} workers on {} {waited}.",
+                counted(cpus as u64, "CPU")
+            ),
+            "Start no more workers than there are CPUs, or give the program more CPUs.",
+        ),
+        None => (
+            "Workers compete for their CPUs",
+            format!("they {waited}."),
+            "Look for other busy threads or processes, for workers that are bound to one CPU, and for a container's CPU quota.",
+        ),
+    }
+}
+
+fn blocked_on(cause: Option<Cause>) -> &'static str {
+    match cause {
+        Some(Cause::Io) => ", most of all on input or output",
+        Some(Cause::Sleep) => ", most of all in a timed sleep",
+        Some(Cause::Fault) => ", most of all on page faults",
+        Some(Cause::Futex) => ", most of all on another thread",
+        _ => "",
+    }
+}
+
+fn how_to_explain(report: &Report, budget: &Budget) -> &'static str {
+    let quality = &report.quality;
+    let mut losses = quality.kernel_events.iter().chain([&quality.events]);
+    if !quality.complete {
+        "The file is cut or damaged: record again."
+    } else if losses.any(|events| events.lost.exact() != Some(0)) {
+        "Events were lost: record with a larger --ring-size."
+    } else if !(budget.has_scheduling && budget.has_samples) {
+        "Record it with `tracer`, without --no-kernel and with a --sample-rate above 0."
+    } else if budget.parts[Part::Runtime] > budget.parts[Part::Unknown] {
+        "It is in the runtime's own code: `analyzer hot` shows where."
+    } else {
+        "Record from the start with `tracer run`, and with --detail full."
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::notes::caveats;
+use super::notes::{self, caveats};
 use super::page::Page;
-use super::{critical_path, findings, latency, matrix, names, overview, tree, workers};
+use super::{budget, critical_path, findings, latency, matrix, names, overview, tree, workers};
 use crate::analyses::latency::{Latency, Metric};
 use crate::report::{Report, Topic};
 
@@ -19,10 +19,11 @@ const WORKER_ROWS: usize = 24;
 
 pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut page = Page::default();
+    budget::summary(report, &mut page);
     answers(report, &mut page);
     page.blank();
     overview::runs(&report.quality.traces, &mut page);
-    caveats(&report.quality, &mut page);
+    caveats(&report.quality, notes::relevant(&report.quality), &mut page);
     for note in findings::measurement(report) {
         page.paragraph("", &note);
     }
@@ -48,8 +49,13 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
 pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<()> {
     let mut page = Page::default();
-    caveats(&report.quality, &mut page);
+    let notes = match topic {
+        Topic::Steals | Topic::Copies => notes::all(&report.quality),
+        _ => notes::relevant(&report.quality),
+    };
+    caveats(&report.quality, notes, &mut page);
     match topic {
+        Topic::Budget => budget::all(report, WORKER_ROWS, &mut page),
         Topic::Latency => {
             latency::tables(report, &report.latency, usize::MAX, &mut page);
             latency::histograms(report, &mut page);
@@ -73,7 +79,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
 fn answers(report: &Report, page: &mut Page) {
     let statements = findings::statements(report);
     if statements.is_empty() {
-        page.paragraph("", findings::absence(report));
+        page.paragraph("", &findings::absence(report));
     }
     for (statement, number) in statements.iter().zip(1..) {
         page.paragraph(

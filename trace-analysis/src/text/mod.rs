@@ -3,6 +3,7 @@
 //! Every line passes through a page, which makes a traced program's text printable. The public
 //! modules give single phrases, for outputs that lay themselves out.
 
+pub mod budget;
 mod critical_path;
 mod diff;
 pub mod findings;

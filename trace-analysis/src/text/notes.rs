@@ -5,10 +5,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use trace_format::definition::subject::{COPIES, MESSAGES, STEALS};
+
 use super::page::Page;
 use super::units::{counted, duration, number, some_of, sum};
+use crate::analyses::budget::ANY_THREADS;
 use crate::analyses::provenance::{BlindSpot, Quality, Trace};
-use crate::model::{Alignment, Sum, TimeUnit};
+use crate::model::{Alignment, NO_PROBE, Sum, TimeUnit};
 use crate::pairing::Filter;
 use crate::pairing::Reason;
 
@@ -19,9 +22,9 @@ const IN_TICKS: &str = "Times are ticks of a clock of unknown rate, also where a
                         nanoseconds. Give the rate with --clock-rate";
 
 /// These come before the numbers that they qualify.
-pub(super) fn caveats(quality: &Quality, page: &mut Page) {
+pub(super) fn caveats(quality: &Quality, notes: Vec<String>, page: &mut Page) {
     page.line(&events(quality));
-    for note in all(quality) {
+    for note in notes {
         page.line(&format!("! {note}"));
     }
 }
@@ -45,6 +48,18 @@ pub fn damage(quality: &Quality) -> impl Iterator<Item = String> {
 }
 
 pub fn all(quality: &Quality) -> Vec<String> {
+    with_blind_spots(quality, |_| true)
+}
+
+/// Leaves out that a runtime does not show what it does not have, such as messages in OpenMP.
+pub fn relevant(quality: &Quality) -> Vec<String> {
+    with_blind_spots(quality, |spot| {
+        let is_optional = [COPIES, MESSAGES, STEALS].contains(&&*spot.subject);
+        !(is_optional && spot.reason == NO_PROBE || spot.runtime.as_deref() == Some(ANY_THREADS))
+    })
+}
+
+fn with_blind_spots(quality: &Quality, is_wanted: fn(&&BlindSpot) -> bool) -> Vec<String> {
     let mut notes = Vec::from_iter(quality.filter.as_ref().map(filter));
     if quality.time_unit() == Some(TimeUnit::Ticks) {
         notes.push(IN_TICKS.into());
@@ -71,7 +86,8 @@ pub fn all(quality: &Quality) -> Vec<String> {
                 }),
         );
     }
-    notes.extend(blind_spots(quality));
+    notes.extend(lost_kernel_events(quality));
+    notes.extend(blind_spots(quality, is_wanted));
     notes.extend(set_aside(quality));
     notes.extend(quality.over_limit.0.iter().map(|(limit, &count)| {
         let events = counted(count, "event");
@@ -152,6 +168,16 @@ fn lost_by_purpose(quality: &Quality) -> Option<String> {
     };
     let sites = some_of(sites, NAMED);
     (!losses.is_empty()).then(|| format!("Lost: {sites}. Counts may be too low{advice}"))
+}
+
+fn lost_kernel_events(quality: &Quality) -> Option<String> {
+    let lost = quality.kernel_events.as_ref()?.lost;
+    (lost != Sum::default()).then(|| {
+        format!(
+            "Switches and samples lost: {}. The time that they cover is unknown",
+            sum(lost)
+        )
+    })
 }
 
 fn gaps(trace: &Trace) -> Option<String> {
@@ -258,8 +284,8 @@ fn listed(heading: &str, items: impl Iterator<Item = String>) -> Option<String> 
 }
 
 /// One line for each reason, with all the subjects that it holds for.
-fn blind_spots(quality: &Quality) -> Vec<String> {
-    let spots: Vec<_> = quality.not_observable.iter().collect();
+fn blind_spots(quality: &Quality, is_wanted: fn(&&BlindSpot) -> bool) -> Vec<String> {
+    let spots: Vec<_> = quality.not_observable.iter().filter(is_wanted).collect();
     let mut subjects = BTreeMap::<_, Vec<_>>::new();
     for alike in spots.chunk_by(|a, b| (&a.subject, &a.reason) == (&b.subject, &b.reason)) {
         let BlindSpot {

@@ -15,7 +15,8 @@ pub struct Page(String);
 
 impl Page {
     pub fn line(&mut self, text: &str) {
-        self.0.push_str(printable(text).trim_end());
+        self.0
+            .push_str(&printable(text).trim_end().replace('\u{a0}', " "));
         self.0.push('\n');
     }
 

@@ -91,7 +91,7 @@ fn summary(report: &Report) -> Value {
     let name = |name: &str, state: &Option<String>| names.interval(name, state.as_deref());
 
     let notes = notes::damage(quality)
-        .chain(notes::all(quality))
+        .chain(notes::relevant(quality))
         .chain(findings::measurement(report))
         .chain(lack_of_lines(report).map(String::from));
     let gaps = quality.traces.iter().enumerate().flat_map(|(file, trace)| {

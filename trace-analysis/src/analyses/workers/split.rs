@@ -15,6 +15,7 @@ use crate::model::{Directory, Life, Place, SourceId};
 use crate::pairing::Filter;
 
 const TASKS: [Use; 2] = [Executing, ExecutingOther];
+const WORK: [Use; 3] = [Executing, ExecutingOther, Region];
 const ASLEEP: [Use; 2] = [Idle, Waiting];
 const STATES: [Use; 4] = [Fetching, Overhead, Progress, Idle];
 
@@ -26,6 +27,7 @@ const UNCOUNTED_PART: u64 = 20;
 #[derive(Debug)]
 pub struct PoolTime {
     pub file: usize,
+    pub source: SourceId,
     pub runtime: String,
     /// `None` if the pool ran nothing.
     pub window_ns: Option<(u64, u64)>,
@@ -176,6 +178,7 @@ impl Tally {
             times.push(PoolTime {
                 workers: selected.collect(),
                 file: resolver.file,
+                source,
                 runtime: owner.runtime.clone(),
                 window_ns: pool.first_ns.map(|first_ns| (first_ns, pool.last_ns)),
                 backlog_ns: (sight.knows_ready).then(|| pool.demand_ns.iter().skip(2).sum()),
@@ -206,7 +209,7 @@ impl Worker {
     /// Its time in no task and no state, while a task was ready.
     fn between_ns(&self) -> u128 {
         let accounted_ns =
-            [&TASKS[..], &STATES, &[Waiting, Unknown]].map(|uses| self.accounts.ready_ns(uses));
+            [&WORK[..], &STATES, &[Waiting, Unknown]].map(|uses| self.accounts.ready_ns(uses));
         let (begin, end) = self.readings;
         u128::from(end.ready_ns.saturating_sub(begin.ready_ns))
             .saturating_sub(accounted_ns.iter().sum())
@@ -245,12 +248,12 @@ fn splits(pool: &Pool, workers: &[Worker], sight: Sight) -> Vec<Split> {
             true => (worker.between_ns(), 0),
             false => (0, worker.between_ns()),
         };
-        let (executing_ns, unseen_ns) = match sight.saw(&TASKS) {
-            true => (accounts.all_ns(&TASKS), 0),
-            false => (accounts.all_ns(&[Region]), worker.unseen_region_ns),
+        let unseen_ns = match sight.saw(&TASKS) {
+            true => 0,
+            false => worker.unseen_region_ns,
         };
         Split {
-            executing_ns,
+            executing_ns: accounts.all_ns(&WORK),
             matching_ns: sight.picks_names.then(|| accounts.all_ns(&[Executing])),
             fetching_ns: sight.saw(&[Fetching]).then(|| accounts.all_ns(&[Fetching])),
             overhead_ns: (sight.saw(&[Overhead, Progress, Idle])).then(|| {

@@ -162,7 +162,9 @@ impl Tally {
 
     #[inline(always)]
     pub fn enter(&mut self, interval: &Interval, segment: &Segment) -> Note {
-        let (Some(usage), source) = (interval.usage, interval.id.source) else {
+        // A loop or a lock is a part of the task or the region around it.
+        let usage = (interval.usage).filter(|usage| !matches!(usage, Use::Loop | Use::Lock));
+        let (Some(usage), source) = (usage, interval.id.source) else {
             return Note(None);
         };
         let pool = self.pool(source, segment.thread.pid);

@@ -10,6 +10,7 @@ use super::split::PoolTime;
 use super::tally::Tally;
 use super::utilisation::{Utilisation, WorkerTime};
 use crate::analyses::resolver::{Common, Resolver};
+use crate::model::SourceId;
 use crate::pairing::Filter;
 
 #[derive(Debug, Default)]
@@ -19,13 +20,25 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn add(&mut self, resolver: &mut Resolver<'_>, mut tally: Tally, filter: &Filter) {
-        self.pools.extend(tally.split(resolver, filter));
+    /// Returns the sources whose work was timed, each with whether its ready tasks could be counted.
+    pub fn add(
+        &mut self,
+        resolver: &mut Resolver<'_>,
+        mut tally: Tally,
+        filter: &Filter,
+    ) -> BTreeMap<SourceId, bool> {
+        let pools = tally.split(resolver, filter);
+        let timed = pools
+            .iter()
+            .map(|pool| (pool.source, pool.backlog_ns.is_some()));
+        let timed = timed.collect();
+        self.pools.extend(pools);
         (self.gauges).extend(
             tally
                 .gauges
                 .map(|gauges| gauges.finish(resolver.file, tally.now_ns)),
         );
+        timed
     }
 
     pub fn finish(&self, common: &Common<'_>) -> (Option<Utilisation>, Vec<Period>) {

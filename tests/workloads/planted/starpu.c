@@ -1,0 +1,52 @@
+#include <pthread.h>
+#include <starpu.h>
+
+#include "planted.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void run_task(void *buffers[], void *argument)
+{
+    if (IS("serial"))
+        work(is_sick ? 4 * MS : 10 * MS);
+    else if (IS("tiny") && is_sick)
+        steps(TINY_STEPS);
+    else if (IS("sleep") && is_sick)
+        work(2 * MS), HERE, usleep(8000);
+    else if (IS("lock") && is_sick) {
+        work(MS / 10);
+        HERE, pthread_mutex_lock(&lock);
+        work(8 * MS);
+        pthread_mutex_unlock(&lock);
+    } else
+        work(10 * MS);
+}
+
+int main(int argc, char **argv)
+{
+    static int link;
+    struct starpu_conf conf;
+    starpu_data_handle_t handle;
+    begin(argv);
+    int is_chain = IS("chain") && is_sick;
+    struct starpu_codelet codelet = {
+        .cpu_funcs = {run_task}, .nbuffers = is_chain, .modes = {STARPU_RW}, .name = "planted"};
+    starpu_conf_init(&conf);
+    conf.ncpus = IS("crowd") && is_sick ? 6 : 2;
+    if (starpu_init(&conf))
+        return 1;
+    starpu_variable_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)&link, sizeof link);
+    if (IS("serial") && is_sick)
+        work(600 * MS);
+    for (int i = 0; i < (IS("tiny") && is_sick ? TINY_TASKS : 100); i++) {
+        struct starpu_task *task = starpu_task_create();
+        task->cl = &codelet;
+        task->handles[0] = handle;
+        if (starpu_task_submit(task))
+            return 1;
+    }
+    starpu_task_wait_for_all();
+    starpu_data_unregister(handle);
+    starpu_shutdown();
+    return end();
+}
