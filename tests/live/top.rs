@@ -84,3 +84,19 @@ fn top_needs_a_terminal() {
         .run(&[TRACER, "top", "--pid", &workload.pid().to_string()])
         .failure(1, &["needs a terminal", "attach"]);
 }
+
+#[test]
+fn top_shows_the_budget_of_a_program_with_no_runtime() {
+    let scene = scene!("tmux");
+    scene.shell("cc -O2 -g -pthread $WORKLOADS/planted/threads.c -o planted");
+    let workload = scene.spawn(&["./planted", "sleep", "sick", "forever"]);
+    let terminal = Terminal(&scene);
+    let top = format!(
+        "{TRACER} top --profile threads --interval 500ms --pid {}",
+        workload.pid()
+    );
+    terminal.tmux(&format!("new-session -d -x 160 -y 40 '{top}'"));
+    let screen = terminal.await_screen(&["Since the start: Workers sleep in their work"]);
+    let legend = screen.lines().find(|line| line.starts_with("Budget: "));
+    assert!(legend.unwrap().contains("▓\u{a0}blocked"), "{screen}");
+}

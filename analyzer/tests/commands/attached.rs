@@ -27,7 +27,8 @@ fn a_task_that_was_under_way_is_not_idle_time() {
         columns(&report["utilisation"]["workers"], "unknown_ns idle_ns"),
         json!([[0, 0], [80 * MS, 20 * MS]])
     );
-    assert_eq!(report["findings"], json!(null));
+    assert_eq!(report["budget"]["parts"]["unknown"], 80 * MS);
+    assert_eq!(report["findings"][0]["kind"], "unexplained");
 }
 
 #[test]

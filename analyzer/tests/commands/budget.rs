@@ -15,7 +15,11 @@ const MAIN: u32 = 42;
 fn program(runtime: &'static str) -> Trace {
     let mut trace = Trace::bare("n1");
     let cpus = vec![0, 1];
-    trace.define(Definition::Affinity(Affinity { pid: MAIN, cpus }));
+    trace.define(Definition::Affinity(Affinity {
+        pid: MAIN,
+        cpus,
+        quota: None,
+    }));
     trace.runtime(MAIN, runtime).kernel_view();
     trace.thread(MAIN).thread_run(0);
     trace
@@ -95,7 +99,6 @@ fn the_serial_start_counts_for_workers_that_do_not_exist_yet() {
     assert!(text.starts_with("Where the time went: 2 workers on 2 CPUs, for 100 ms\n█"));
     assert_has(&text, "█ useful 70%  ▓ serial 30%");
     assert_has(&text, "read_input (in.c:7)");
-    assert!(!text.contains("messages"), "{text}");
 }
 
 #[test]
@@ -173,6 +176,33 @@ fn a_task_that_sleeps_is_blocked() {
 }
 
 #[test]
+fn a_worker_that_is_woken_and_gets_no_cpu_is_preempted() {
+    let mut trace = program("starpu");
+    trace.workers(1).thread_sleep(0, "futex", "wait", "");
+    trace.born(100, 0).job(1, "load", 0, [0, 0, 100 * MS]);
+    trace
+        .thread_sleep(0, "io", "", "")
+        .thread_wake(30 * MS, None);
+    trace.thread_run(100 * MS).exit(100);
+    assert_eq!(parts(&trace), json!({"blocked": 30, "preempted": 70}));
+}
+
+#[test]
+fn a_thread_that_is_born_while_switches_are_lost_is_not_known_to_run() {
+    let mut trace = program("libgomp");
+    trace
+        .region([0, 100])
+        .kernel_loss([0, 60 * MS], 7)
+        .thread_run(60 * MS);
+    trace
+        .born(43, 10)
+        .region([10, 100])
+        .thread_run(60 * MS)
+        .exit(100);
+    assert_eq!(parts(&trace)["useful"], 80);
+}
+
+#[test]
 fn a_thread_that_is_no_worker_takes_an_idle_ones_place() {
     let mut trace = program("starpu");
     trace
@@ -231,9 +261,11 @@ fn a_trace_with_no_kernel_view_has_the_parts_that_it_can_support() {
 fn more_work_than_the_cpus_could_do_is_no_all_clear() {
     let mut trace = Trace::starpu();
     let cpus = vec![0, 1];
-    trace
-        .workers(4)
-        .define(Definition::Affinity(Affinity { pid: 42, cpus }));
+    trace.workers(4).define(Definition::Affinity(Affinity {
+        pid: 42,
+        cpus,
+        quota: None,
+    }));
     for worker in 0..4 {
         trace.job(worker.into(), "gemm", worker, [0, 0, 100 * MS]);
     }

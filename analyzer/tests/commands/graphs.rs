@@ -35,8 +35,8 @@ fn work_span_and_path_of_a_diamond() {
         path(&diamond()),
         json!({"work_ns": 120, "span_ns": 100, "parallelism": 1.2, "best_ns": 100,
                "best_speedup": 1.2, "missing": [], "path": [
-            {"name": "potrf", "count": 2, "total_ns": 60, "share": 0.6},
-            {"name": "trsm", "count": 1, "total_ns": 40, "share": 0.4}]})
+            {"name": "potrf", "count": 2, "total_ns": 60, "share": 0.6, "where": null},
+            {"name": "trsm", "count": 1, "total_ns": 40, "share": 0.4, "where": null}]})
     );
     assert_has(
         &diamond().run("critical-path --format csv").stdout,

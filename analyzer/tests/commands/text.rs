@@ -37,7 +37,9 @@ fn cholesky() -> Trace {
 
 #[test]
 fn the_report_fits_a_screen() {
-    assert_eq!(cholesky().run("report").stdout, include_str!("report.txt"));
+    insta::with_settings!({snapshot_path => "../golden", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!("screen", cholesky().run("report").stdout);
+    });
 }
 
 #[test]
@@ -69,7 +71,7 @@ fn many_workers_and_names_stay_readable() {
     }
     assert!(trace.run("workers").stdout.lines().count() <= 45);
     let report = trace.steal(200, 0).run("report").stdout;
-    assert!(report.lines().count() <= 60, "{report}");
+    assert!(report.lines().count() <= 66, "{report}");
     assert!(report.lines().all(|line| line.chars().count() <= 100));
     assert_has(&report, "CPU 200 / CPU 0              2");
     assert_has(

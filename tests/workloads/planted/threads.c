@@ -1,4 +1,4 @@
-/* With SPIN defined, its locks and its barrier spin. */
+/* With SPIN defined, its locks and its barrier spin. With a third argument, `sleep` never ends. */
 
 #include <pthread.h>
 
@@ -14,7 +14,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 #define UNLOCK pthread_mutex_unlock
 #endif
 
-static int width = 2;
+static int width = 2, is_endless;
 static pthread_barrier_t barrier;
 static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t turn_changed = PTHREAD_COND_INITIALIZER;
@@ -59,7 +59,7 @@ static void *run(void *number)
         work(is_sick ? 2 * MS : 1);
         UNLOCK(&lock);
     }
-    for (int i = 0; IS("sleep") && i < 50; i++) {
+    for (int i = 0; IS("sleep") && (i < 50 || is_endless); i++) {
         work(is_sick ? MS : 5 * MS);
         if (is_sick)
             HERE, usleep(4000);
@@ -84,6 +84,7 @@ int main(int argc, char **argv)
 {
     pthread_t threads[8], watcher;
     begin(argv);
+    is_endless = argc > 3;
     width = IS("crowd") && is_sick ? 8 : 2;
 #ifdef SPIN
     pthread_spin_init(&lock, 0);

@@ -98,11 +98,7 @@ impl Judge<'_> {
         let (report, budget) = (self.report, self.budget);
         self.small_tasks();
         self.claim(Diagnosis::TracerOverhead, &[Tracer]);
-        if self.unclaimed[Dependencies] + self.unclaimed[Scheduling] > self.unclaimed[Imbalance]
-            && let Some(overloaded) = patterns::overloaded_worker(report)
-        {
-            self.claim(overloaded, &WAITING);
-        }
+        self.overloaded_worker();
         self.claim(Diagnosis::LoopImbalance, &[Imbalance]);
         self.claim(Diagnosis::SerialPhase, &[Serial]);
         self.claim(Diagnosis::LockContention, &[Lock]);
@@ -135,6 +131,21 @@ impl Judge<'_> {
         );
     }
 
+    /// One busy worker explains why the others wait, or are idle for no known reason.
+    fn overloaded_worker(&mut self) {
+        let time = self.report.utilisation.as_ref().map(|time| &time.total);
+        let is_idleness_unexplained = self.budget.parts[Dependencies].is_none()
+            && time.is_some_and(|time| time.share(time.unknown_ns) < NOTABLE);
+        let mut parts = WAITING.to_vec();
+        parts.extend(is_idleness_unexplained.then_some(Unknown));
+        let share: f64 = parts.iter().map(|&part| self.unclaimed[part]).sum();
+        if share > 2.0 * self.unclaimed[Imbalance]
+            && let Some(overloaded) = patterns::overloaded_worker(self.report)
+        {
+            self.claim(overloaded, &parts);
+        }
+    }
+
     /// Adds a finding for what is left of `parts`, of which the first says where it is.
     fn claim(&mut self, diagnosis: Diagnosis, parts: &[Part]) {
         let shares = parts
@@ -149,7 +160,7 @@ impl Judge<'_> {
     fn finding(&self, diagnosis: Diagnosis, share: f64, part: Part) -> Finding {
         if matches!(
             diagnosis,
-            Diagnosis::Unexplained | Diagnosis::IdleWorkers { .. }
+            Diagnosis::Unexplained | Diagnosis::IdleWorkers { .. } | Diagnosis::TracerOverhead
         ) {
             return unplaced(diagnosis, share);
         }
@@ -171,10 +182,13 @@ impl Judge<'_> {
         let Budget {
             parts, elapsed_ns, ..
         } = self.budget;
-        let cpus = self.report.cpus().filter(|_| self.budget.has_scheduling);
-        let most = cpus.map_or(f64::INFINITY, |cpus| {
-            cpus as f64 * *elapsed_ns as f64 / parts[Useful].unwrap_or(0) as f64
-        });
+        let most = match (self.report.cpus(), self.budget.has_scheduling) {
+            (Some(cpus), true) => {
+                cpus as f64 * *elapsed_ns as f64 / parts[Useful].unwrap_or(0) as f64
+            }
+            // Some thread may have been at work all the time, unseen.
+            (cpus, _) => cpus.unwrap_or(usize::MAX).min(self.budget.width) as f64,
+        };
         (1.0 / (1.0 - share).max(1e-3)).min(most).max(1.0)
     }
 
@@ -195,7 +209,7 @@ impl Judge<'_> {
             Serial => seen(&[Serial]).or_else(|| seen(&[Blocked])),
             Lock | Blocked => seen(&[part]).or_else(of_kind),
             Imbalance | Dependencies if name.is_none() => seen(&[Useful, Serial]),
-            Preempted | Tracer => None,
+            Preempted => None,
             _ => of_kind(),
         }
     }

@@ -156,6 +156,9 @@ impl Ledger {
             unseen_ns: None,
             hits: [0; 2],
         };
+        if team.kernel_gap_end_ns > team.now_ns {
+            (ledger.state, ledger.account) = (None, Account::Part(Part::Unknown));
+        }
         ledger.standing.round = team.round;
         team.count_in(ledger.standing);
         ledger

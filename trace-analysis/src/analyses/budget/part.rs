@@ -90,6 +90,12 @@ impl Parts {
         ns as f64 / self.total_ns().max(1) as f64
     }
 
+    /// What each part has gained since an `earlier` budget of the same run. A part may also shrink, as
+    /// more samples correct its share.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self::from_fn(|part| Some(self[part]?.saturating_sub(earlier[part].unwrap_or(0))))
+    }
+
     /// The parts that have any time, the largest first.
     pub fn ranked(&self) -> Vec<Part> {
         let mut parts = Vec::from_iter(Part::ALL.into_iter().filter(|&part| self[part] > Some(0)));

@@ -226,7 +226,7 @@ impl Draft {
             (in_work_ns, &[Runtime, Useful, Transfer, Lock]),
             (
                 idle_ns,
-                &[Runtime, Scheduling, Dependencies, Imbalance, Serial],
+                &[Runtime, Scheduling, Dependencies, Imbalance, Serial, Useful],
             ),
         ];
         for (mut ns, parts) in takers {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trace_format::Definition;
-use trace_format::definition::subject;
+use trace_format::definition::{Affinity, subject};
 
 use super::part::{ByPart, Part};
 use super::team::Team;
@@ -50,7 +50,10 @@ pub fn facts(recording: &Recording, directory: &Directory) -> BTreeMap<(u32, u32
                     facts.live_ns = Some(probes.live_ns.min(facts.live_ns.unwrap_or(u64::MAX)));
                 }
                 Definition::Exit(exit) => facts.exit_ns = Some(exit.time_ns),
-                Definition::Affinity(affinity) => facts.cpus = Some(affinity.cpus.len()),
+                Definition::Affinity(Affinity { cpus, quota, .. }) => {
+                    let most = quota.map_or(usize::MAX, |quota| quota.cpus.ceil() as usize);
+                    facts.cpus = Some(cpus.len().min(most));
+                }
                 Definition::Overhead(cost) => facts.tracer_ns = Some(cost.estimated_ns),
                 _ => {}
             }
@@ -103,9 +106,9 @@ impl Sight {
             }),
             uses: team.uses,
         };
-        let is_seen = match sight.has_work() {
+        let is_seen = match sight.saw(Use::Executing) {
             true => !own.is_empty(),
-            false => facts.has_runtime && sight.has_scheduling,
+            false => sight.saw(Use::Region) || facts.has_runtime && sight.has_scheduling,
         };
         is_seen.then_some(sight)
     }

@@ -11,8 +11,8 @@ use trace_analysis::analyses::latency::{Latency, Metric};
 use trace_analysis::report::Report;
 use trace_analysis::text::labels::Labels;
 use trace_analysis::text::names::ShortNames;
-use trace_analysis::text::notes;
 use trace_analysis::text::units::{duration, number, percent, size};
+use trace_analysis::text::{budget, findings, notes};
 use trace_format::printable;
 
 use crate::sink::live::Snapshot;
@@ -59,8 +59,9 @@ impl Screen {
                 notes::events(quality)
             )),
         ];
-        let caveats = notes::all(quality).into_iter().skip(1).take(MOST_NOTES);
+        let caveats = notes::relevant(quality).into_iter().take(MOST_NOTES);
         heading.extend(caveats.map(|note| Line::from(format!("! {}", printable(&note))).dim()));
+        heading.extend(self.budget(frame.area().width.into()));
 
         let (tasks, workers) = (self.tasks(), self.workers());
         let (steals, copies) = (self.steals(), self.copies());
@@ -92,6 +93,25 @@ impl Screen {
         };
         let growth = total(&self.now.0).unwrap_or(0.0) - total(before).unwrap_or(0.0);
         growth.max(0.0) * 1e9 / (self.now.1 - before_ns) as f64
+    }
+
+    /// The budget of the time between the two reports, and the first finding of all time.
+    fn budget(&self, width: usize) -> Vec<Line<'static>> {
+        let Some(now) = &self.now.0.budget else {
+            return vec![Line::from(format!("Budget: {NOT_OBSERVABLE} so far")).bold()];
+        };
+        let before = (self.before.as_ref()).and_then(|(report, _)| report.budget.as_ref());
+        let recent = before.map_or(now.parts, |before| now.parts.since(&before.parts));
+        let (cells, legend) = budget::bar(&recent, width);
+        let verdict = match findings::statements(&self.now.0).first() {
+            Some(first) => format!("{}: {}", first.title, first.evidence),
+            None => findings::absence(&self.now.0),
+        };
+        vec![
+            Line::from(vec!["Budget: ".bold(), legend.into()]),
+            Line::from(cells),
+            Line::from(format!("Since the start: {}", printable(&verdict))),
+        ]
     }
 
     fn tasks(&self) -> Panel {
