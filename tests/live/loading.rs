@@ -1,6 +1,11 @@
 //! Libraries come and go, in any process, and each call is recorded or said to be lost.
 
-use crate::harness::{Scene, Start, eventually, traps};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::harness::{Scene, Start, TRACER, attach_methods, eventually, traps};
 
 const VISIT: [&str; 2] = ["--call", "visit(i64)"];
 
@@ -24,6 +29,48 @@ fn random_programs_have_every_call_recorded() {
             &["./shuffle", &seed.to_string(), "30"],
         );
         assert_eq!(report.counts()["visit"], truth["calls"], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_runtime_that_a_thread_opens_late_is_recorded_whole() {
+    let scene = scene!();
+    scene.shell(
+        "cc -O2 -pthread $WORKLOADS/importer.c -o importer
+         cc -O2 -shared -fPIC -fopenmp -DLIBRARY $WORKLOADS/importer.c -o module.so",
+    );
+    for method in attach_methods() {
+        let (truth, report) =
+            scene.trace(Start::Launched, &[method], &["./importer", "./module.so"]);
+        assert_eq!(report["tasks"], truth["tasks"], "{method}");
+        assert!(report["overhead"]["held_ns"].is_u64(), "{method}");
+    }
+}
+
+#[test]
+fn a_library_that_was_opened_unheld_is_a_loss() {
+    let scene = scene!();
+    build(&scene);
+    scene.shell("cc -O2 $WORKLOADS/unheld.c -o unheld");
+    let run = scene.run(&[&[TRACER, "run"], &VISIT[..], &["./unheld"]].concat());
+    assert!(run.success().stderr.contains("ran without its probes"));
+    assert!(scene.report()["events"]["lost"].is_null());
+}
+
+#[test]
+fn a_tracer_that_is_killed_while_it_holds_a_thread_changes_no_signal() {
+    let scene = scene!();
+    build(&scene);
+    scene.shell("cc -O2 -pthread $WORKLOADS/signalled.c -o signalled");
+    let modes = ["plain", "handler", "blocked"].into_iter().cycle();
+    for (mode, moment) in modes.zip((0..18).map(Duration::from_millis)) {
+        let mut tracer =
+            scene.ready(&[&[TRACER, "run"], &VISIT[..], &["./signalled", mode]].concat());
+        std::thread::sleep(moment);
+        tracer.signal(Signal::SIGKILL);
+        tracer.await_exit();
+        let harm = json!({"lost": 0, "stray": 0, "interrupted": 0});
+        assert_eq!(tracer.finish().last_json(), harm, "{mode}");
     }
 }
 

@@ -35,6 +35,11 @@ static void toggle(int library) {
   handles[library] = handles[library] ? NULL : dlopen(path, RTLD_NOW);
 }
 
+static void *toggle_and_visit(void *library) {
+  toggle((long)library);
+  return visit_all(NULL);
+}
+
 int main(int argc, char **argv) {
   unsigned seed = atoi(argv[1]);
   int steps = atoi(argv[2]), is_follower = argc > 3;
@@ -43,7 +48,12 @@ int main(int argc, char **argv) {
   calls = mmap(NULL, sizeof *calls, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   while (steps-- > 0) {
     int roll = rand_r(&seed) % 20;
-    if (roll < 14) toggle(roll % LIBRARIES);
+    if (roll < 9) toggle(roll % LIBRARIES);
+    if (roll >= 9 && roll < 14) {
+      pthread_t thread;
+      pthread_create(&thread, NULL, toggle_and_visit, (void *)(long)(roll % LIBRARIES));
+      pthread_join(thread, NULL);
+    }
     if (roll == 14 || roll == 15) {
       pthread_t threads[3];
       for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, visit_all, NULL);

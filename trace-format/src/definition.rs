@@ -23,6 +23,7 @@ pub enum Definition {
     Window(Window),
     Image(Image),
     PeakOverhead(PeakOverhead),
+    Holds(Holds),
     Affinity(Affinity),
     KernelView(KernelView),
     Code(Code),
@@ -242,6 +243,12 @@ pub struct PeakOverhead {
     pub share: f64,
 }
 
+/// How long the tracer kept threads stopped, as it does to probe a new program or library.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Holds {
+    pub held_ns: u64,
+}
+
 /// Optional probes that were removed, to keep within an overhead budget.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SwitchedOff {
@@ -288,6 +295,7 @@ enum Identity {
     Window,
     Image(u32, u32),
     PeakOverhead(u32, u64),
+    Holds,
     Affinity(u32),
     KernelView,
     Code(u32, String),
@@ -315,6 +323,7 @@ impl Definition {
             Self::Window(_) => Identity::Window,
             Self::Image(image) => Identity::Image(image.pid, image.number),
             Self::PeakOverhead(peak) => Identity::PeakOverhead(peak.pid, peak.time_ns),
+            Self::Holds(_) => Identity::Holds,
             Self::Affinity(affinity) => Identity::Affinity(affinity.pid),
             Self::KernelView(_) => Identity::KernelView,
             Self::Code(code) => Identity::Code(code.pid, code.name.clone()),
@@ -339,6 +348,7 @@ impl Definition {
             | Self::SwitchedOff(SwitchedOff { pid, .. }) => Some(*pid),
             Self::Run(_)
             | Self::Clock(_)
+            | Self::Holds(_)
             | Self::Window(_)
             | Self::KernelView(_)
             | Self::Unknown => None,

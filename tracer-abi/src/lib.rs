@@ -36,6 +36,17 @@ pub struct Cookie {
 }
 
 impl Cookie {
+    /// A probe with this recipe records nothing, and has ptrace hold its thread.
+    pub const HOLD_RECIPE: u32 = u32::MAX;
+
+    /// The site of such a probe says where a failure to hold process `pid` is noted.
+    pub fn to_hold(pid: u32) -> Self {
+        Self {
+            site: pid % HOLD_SLOTS as u32,
+            recipe: Self::HOLD_RECIPE,
+        }
+    }
+
     pub fn pack(self) -> u64 {
         u64::from(self.recipe) << 32 | u64::from(self.site)
     }
@@ -83,6 +94,25 @@ pub struct PidNamespace {
     pub task_to_pid: u32,
     pub pid_to_numbers: u32,
     pub namespace_to_inode: u32,
+}
+
+/// The signal by which a thread is held: SIGCHLD. It does nothing to a program that has no handler
+/// for it, and the kernel sends no other with the code `SI_KERNEL`.
+pub const HOLD_SIGNAL: u32 = 17;
+
+/// Processes that share a slot may be blamed for each other's failures to be held.
+pub const HOLD_SLOTS: usize = 4096;
+
+/// Where the kernel says what [`HOLD_SIGNAL`] would do to a thread.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "zerocopy", derive(zerocopy::IntoBytes, zerocopy::Immutable))]
+#[repr(C)]
+pub struct HoldOffsets {
+    pub task_to_ptrace: u32,
+    pub task_to_blocked: u32,
+    pub task_to_handlers: u32,
+    /// This leads to the handler of that one signal.
+    pub handlers_to_handler: u32,
 }
 
 /// Memory that both sides map, in which the program counts what did not fit in a ring.

@@ -9,6 +9,7 @@
 #![expect(internal_features, reason = "core has no atomic add for this target")]
 
 mod common;
+mod hold;
 mod output;
 mod thread;
 
@@ -54,8 +55,12 @@ pub fn hit(context: ProbeContext) -> u32 {
     // One thread always uses one ring, which keeps its events in order.
     let output = Output::new(header, header.tid & settings.ring_mask);
     let (Some(recipe), Some(mut output)) = (RECIPES.get(cookie.recipe), output) else {
-        error!(&context, "a site has no recipe or no ring");
-        output::count_loss(&header);
+        if cookie.recipe == Cookie::HOLD_RECIPE {
+            hold::this_thread(cookie.site, time_ns);
+        } else {
+            error!(&context, "a site has no recipe or no ring");
+            output::count_loss(&header);
+        }
         return 0;
     };
 

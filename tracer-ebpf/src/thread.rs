@@ -57,7 +57,7 @@ pub fn load_registers<'s>(
 }
 
 #[inline(always)]
-fn task_field<T>(offset: u32) -> Option<T> {
+pub fn task_field<T>(offset: u32) -> Option<T> {
     // SAFETY: the helper takes no arguments.
     kernel(unsafe { bpf_get_current_task() } + u64::from(offset))
 }

@@ -160,6 +160,9 @@ pub struct Overhead {
     pub share: Option<f64>,
     /// The most that it cost one thread in any period, which is the figure that the tracer warns of.
     pub peak_share: Option<f64>,
+    /// How long threads were kept stopped besides, while their code was probed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_ns: Option<u64>,
 }
 
 /// A kind of task whose median is too short to measure well.

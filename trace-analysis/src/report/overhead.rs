@@ -19,6 +19,7 @@ pub struct Totals {
     /// The hits, and their CPU time.
     cost: Option<(u64, u64)>,
     peak_share: Option<f64>,
+    held_ns: Option<u64>,
 }
 
 impl Totals {
@@ -32,6 +33,9 @@ impl Totals {
                 }
                 Definition::PeakOverhead(peak) => {
                     self.peak_share = Some(peak.share.max(self.peak_share.unwrap_or(0.0)));
+                }
+                Definition::Holds(holds) => {
+                    self.held_ns = Some(holds.held_ns.saturating_add(self.held_ns.unwrap_or(0)));
                 }
                 _ => {}
             }
@@ -63,6 +67,7 @@ impl Totals {
             available_ns,
             share: available_ns.map(|ns| estimated_ns as f64 / ns as f64),
             peak_share: self.peak_share.filter(|_| !is_partial),
+            held_ns: self.held_ns.filter(|_| !is_partial),
         })
     }
 }

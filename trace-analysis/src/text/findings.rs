@@ -300,7 +300,13 @@ pub fn measurement(report: &Report) -> Vec<String> {
         let peak = (overhead.peak_share).map_or(String::new(), |share| {
             format!("; at its peak, {:.1}% of the busiest thread", share * 100.0)
         });
-        format!("Tracer overhead: about {cost} for {hits}{share}{peak}")
+        let held = (overhead.held_ns).map_or(String::new(), |ns| {
+            format!(
+                "; threads were also held for {} while probes were placed",
+                duration(ns)
+            )
+        });
+        format!("Tracer overhead: about {cost} for {hits}{share}{peak}{held}")
     });
     let short = report.short_tasks.first().map(|first| {
         let names = ShortNames::of(report);

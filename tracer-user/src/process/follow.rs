@@ -4,6 +4,9 @@
 //! A breakpoint would find that moment too, but would kill the program if the tracer died before
 //! taking it out. So the loader's system calls are watched instead: it maps all the code, and
 //! then protects what it has relocated.
+//!
+//! Two stops for each system call are too dear to keep up. For libraries that are opened later, the
+//! session puts a *hook* in the loader: a probe that stops its thread, and goes with the tracer.
 
 use std::ops::Range;
 use std::path::Path;
@@ -18,10 +21,12 @@ use super::mappings::file_regions;
 use crate::sys;
 use crate::sys::ptrace::{self, Resume, Status};
 
-/// Past the loader, a program with nothing to probe is watched for this many more stops, two for
-/// each system call. That catches a runtime which an interpreter imports as it starts, and costs a
-/// program that has none a fraction of a second.
-const PATIENCE: u32 = 40_000;
+/// Past the loader, a program with nothing to probe is watched for this many stops, which cost about
+/// as much as a hook. Most of a script's commands have ended by then.
+const BRIEF_WATCH: u32 = 400;
+/// One that can have no hook is watched for this many. That catches a runtime which an interpreter
+/// imports as it starts.
+const LONG_WATCH: u32 = 40_000;
 
 /// What happened. The thread is held until the handler returns.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +37,10 @@ pub enum Change {
     Replaced { pid: u32 },
     /// New code is mapped. It `is_fresh` unless some of it may have run.
     Loaded { pid: u32, is_fresh: bool },
+    /// Its system calls are many, or it has more threads than the one that is watched.
+    Lingering { pid: u32 },
+    /// One of its threads has reached the hook in the loader.
+    AtHook { pid: u32 },
     /// The process has run into a breakpoint in a copy of its code.
     Copied { pid: u32 },
     /// The thread exits, and its process may run on.
@@ -56,8 +65,8 @@ pub enum Watch {
 
 #[derive(Default)]
 pub struct Follower {
-    /// Every thread seen. A main thread has a `Startup` while its system calls are watched.
-    threads: HashMap<u32, Option<Startup>>,
+    /// Every thread seen. It has a `Loading` while its system calls are watched.
+    threads: HashMap<u32, Option<Loading>>,
     /// Once this is set, each thread is detached when it next stops. Interrupting it to do so at
     /// once could make a system call fail.
     pub is_letting_go: bool,
@@ -67,15 +76,17 @@ pub struct Follower {
     pub breakpoints: HashMap<u32, Vec<Breakpoint>>,
 }
 
-struct Startup {
+struct Loading {
+    pid: u32,
     /// The loader's code, until a system call comes from elsewhere.
     loader: Option<Range<u64>>,
     has_new_code: bool,
-    stops_left: u32,
+    /// How many there have been since then.
+    stops: u32,
 }
 
 impl Follower {
-    /// Whether `pid` is sure to be held when it loads a library.
+    /// Whether the system calls of `pid`'s main thread are watched.
     pub fn is_watching(&self, pid: u32) -> bool {
         matches!(self.threads.get(&pid), Some(Some(_)))
     }
@@ -88,14 +99,11 @@ impl Follower {
         handle: &mut impl FnMut(Change) -> Watch,
     ) {
         let is_new = !self.threads.contains_key(&tid);
-        let mut startup = self.threads.remove(&tid).flatten();
+        let mut loading = self.threads.remove(&tid).flatten();
         let mut signal = 0;
         match status {
             Status::Signal(libc::SIGTRAP) if self.undo_breakpoint(tid) => {
-                let pid = status_field(tid, "Tgid").and_then(|pid| pid.parse().ok());
-                handle(Change::Copied {
-                    pid: pid.unwrap_or(tid),
-                });
+                handle(Change::Copied { pid: pid_of(tid) });
             }
             Status::Signal(own) => signal = own,
             Status::Ended(status) => {
@@ -106,19 +114,27 @@ impl Follower {
             _ if self.is_letting_go => {}
             Status::Started if is_new && has_own_memory(tid) => {
                 let is_watched = handle(Change::Forked { pid: tid }) == Watch::ForLibraries;
-                startup = is_watched.then_some(Startup {
-                    loader: None,
-                    has_new_code: false,
-                    stops_left: PATIENCE,
-                });
+                loading = is_watched.then(|| Loading::new(tid, false));
+            }
+            Status::Started if is_new => {
+                let pid = pid_of(tid);
+                if self.is_watching(pid) {
+                    handle(Change::Lingering { pid });
+                }
+            }
+            Status::Held => {
+                let pid = pid_of(tid);
+                if handle(Change::AtHook { pid }) == Watch::ForProtection {
+                    loading = Some(Loading::new(pid, true));
+                }
             }
             Status::Exec => {
                 self.breakpoints.remove(&tid);
                 handle(Change::Replaced { pid: tid });
-                startup = Startup::after_exec(tid, handle);
+                loading = Loading::after_exec(tid, handle);
             }
             Status::Syscall => {
-                startup = startup.and_then(|startup| startup.at_syscall(tid, handle));
+                loading = loading.and_then(|loading| loading.at_syscall(tid, handle));
             }
             Status::Exiting
                 if ptrace::syscall(tid).is_some_and(|call| call.number == libc::SYS_exit) =>
@@ -133,12 +149,12 @@ impl Follower {
         let how = match status {
             _ if self.is_letting_go && self.guards_until <= Some(Instant::now()) => Resume::Detach,
             Status::JobStop => Resume::Listen,
-            _ if startup.is_some() && !self.is_letting_go => Resume::ToNextSyscall,
+            _ if loading.is_some() && !self.is_letting_go => Resume::ToNextSyscall,
             _ => Resume::Freely,
         };
         ptrace::resume(tid, how, signal);
         self.threads
-            .insert(tid, startup.filter(|_| !self.is_letting_go));
+            .insert(tid, loading.filter(|_| !self.is_letting_go));
     }
 
     /// A child has its parent's copies, so the breakpoints of every process are tried.
@@ -150,7 +166,16 @@ impl Follower {
     }
 }
 
-impl Startup {
+impl Loading {
+    fn new(pid: u32, has_new_code: bool) -> Self {
+        Self {
+            pid,
+            loader: None,
+            has_new_code,
+            stops: 0,
+        }
+    }
+
     fn after_exec(pid: u32, handle: &mut impl FnMut(Change) -> Watch) -> Option<Self> {
         let entry = ptrace::syscall(pid)?.instruction_pointer;
         let directory = Path::new("/proc").join(pid.to_string());
@@ -164,14 +189,13 @@ impl Startup {
             is_dynamic || handle(Change::Loaded { pid, is_fresh }) == Watch::ForLibraries;
         is_watched.then_some(Self {
             loader: code.find(|code| is_dynamic && code.contains(&entry)),
-            has_new_code: is_dynamic,
-            stops_left: PATIENCE,
+            ..Self::new(pid, is_dynamic)
         })
     }
 
     /// Returns `None` when there is no more to watch for.
-    fn at_syscall(mut self, pid: u32, handle: &mut impl FnMut(Change) -> Watch) -> Option<Self> {
-        let call = ptrace::syscall(pid)?;
+    fn at_syscall(mut self, tid: u32, handle: &mut impl FnMut(Change) -> Watch) -> Option<Self> {
+        let (pid, call) = (self.pid, ptrace::syscall(tid)?);
         let protection = call.third_argument as i32;
         // The loader protects what it has relocated, before any of it runs.
         let is_fresh = call.number == libc::SYS_mprotect && protection == libc::PROT_READ;
@@ -185,9 +209,19 @@ impl Startup {
             };
         }
         self.has_new_code |= call.number == libc::SYS_mmap && protection & libc::PROT_EXEC != 0;
-        self.stops_left = self.stops_left.checked_sub(self.loader.is_none().into())?;
-        Some(self)
+        self.stops += u32::from(self.loader.is_none());
+        // The loader may be past its hook with code that is not probed yet.
+        let is_relieved = self.stops > 0
+            && self.stops.is_multiple_of(BRIEF_WATCH)
+            && !self.has_new_code
+            && handle(Change::Lingering { pid }) == Watch::Enough;
+        (self.stops < LONG_WATCH && !is_relieved).then_some(self)
     }
+}
+
+fn pid_of(tid: u32) -> u32 {
+    let pid = status_field(tid, "Tgid").and_then(|pid| pid.parse().ok());
+    pid.unwrap_or(tid)
 }
 
 /// Whether `tid` is a new process, rather than a thread or a `vfork` child about to exec.

@@ -83,6 +83,14 @@ impl Process {
         cpus.map(|cpu| cpu as u32).collect()
     }
 
+    /// Whether it has a handler for `signal`, or its main thread blocks that.
+    pub fn awaits(&self, signal: u32) -> bool {
+        let status = read_status(&self.status).unwrap_or_default();
+        let mask = |name| u64::from_str_radix(field(&status, name)?, 16).ok();
+        let mut masks = ["SigCgt", "SigBlk"].into_iter().filter_map(mask);
+        masks.any(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+
     pub fn age(&self) -> Option<Duration> {
         let stat = procfs::process::Process::new(self.pid.cast_signed())
             .ok()?

@@ -97,6 +97,21 @@ pub struct Region {
 impl BinaryCache {
     /// Each binary once. A process that has exited has none.
     pub fn mappings(&mut self, process: &Process) -> anyhow::Result<Vec<Mapping>> {
+        self.mappings_since(process, &[])
+    }
+
+    /// One of the `earlier` mappings that is still in its place is taken to be of the same file. An
+    /// interpreter opens hundreds of libraries, and to ask about them all each time would be slow.
+    pub fn mappings_since(
+        &mut self,
+        process: &Process,
+        earlier: &[Mapping],
+    ) -> anyhow::Result<Vec<Mapping>> {
+        let places = earlier.iter().flat_map(|mapping| {
+            let code = mapping.regions.iter().filter(|place| place.is_executable);
+            code.map(|place| (&place.addresses, &mapping.binary))
+        });
+        let earlier = HashMap::from_iter(places);
         let directory = process.directory();
         access::check(process.pid, &directory)?;
         let mut mappings: Vec<Mapping> = Vec::new();
@@ -106,7 +121,10 @@ impl BinaryCache {
             (by_file.entry(region.file()).or_default()).push(region.place.clone());
         }
         for region in regions.iter().filter(|region| region.place.is_executable) {
-            let opened = self.binary(&directory, region);
+            let opened = match earlier.get(&region.place.addresses) {
+                Some(&binary) if binary.path() == region.path => Ok(Some(binary.clone())),
+                _ => self.binary(&directory, region),
+            };
             let opened =
                 opened.with_context(|| format!("cannot open {}", region.path.display()))?;
             let file_offset = region.place.file_offset;

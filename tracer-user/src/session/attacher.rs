@@ -60,6 +60,15 @@ impl Attacher {
         Ok(None)
     }
 
+    /// A multi link looks for the address space through the main thread, so that must be alive.
+    pub fn method_for(&self, pid: u32, tid: u32) -> Method {
+        if tid == pid {
+            self.method
+        } else {
+            Method::Perf
+        }
+    }
+
     fn attach_by_number(
         &mut self,
         pid: u32,
@@ -69,12 +78,7 @@ impl Attacher {
         recorder: &Recorder,
     ) -> anyhow::Result<Attachment> {
         let first_id = self.ids.take(pid, sites.len())?;
-        // A multi link looks for the address space through the main thread, so it must be alive.
-        let method = if tid == pid {
-            self.method
-        } else {
-            Method::Perf
-        };
+        let method = self.method_for(pid, tid);
         recorder.send(Message::Sites {
             pid,
             first_id,

@@ -17,6 +17,7 @@ use tokio::select;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use trace_format::Definition;
+use trace_format::definition::Holds;
 use tracer_plan::profile::THREADS;
 
 use super::attacher::Attacher;
@@ -25,7 +26,7 @@ use super::recorder::{Destination, Recorder};
 use super::site_ids::SiteIds;
 use super::status::StatusLine;
 use super::supervisor::{Supervisor, Wake};
-use super::tracees::{Tracee, Tracees};
+use super::tracees::{Moment, Tracee, Tracees};
 use crate::drain::{Governor, Message, Notice};
 use crate::engine::bpf::{self, KernelRequest, Link, Loaded};
 use crate::process::{Change, Follower, Process, Watch};
@@ -75,6 +76,8 @@ pub struct Session {
     held_warnings: Vec<String>,
     self_test_links: Vec<Link>,
     needs_census: bool,
+    /// How long threads have stood still for the session.
+    held: Duration,
 }
 
 /// A command must be forked before this, so that it inherits nothing of the runtime.
@@ -126,6 +129,7 @@ impl Session {
             held_warnings: Vec::new(),
             self_test_links: test.links,
             needs_census: false,
+            held: Duration::ZERO,
         })
     }
 
@@ -140,7 +144,7 @@ impl Session {
         // No copy of a breakpoint may stay behind when the tracer has gone.
         for pid in Vec::from_iter(self.tracees.all.keys().copied()) {
             if self.tracees.all[&pid].image.may_copy_itself() {
-                drop(self.tracees.probe(pid, false));
+                drop(self.tracees.probe(pid, Moment::Running));
             }
         }
         supervisor.follower.is_letting_go = true;
@@ -192,8 +196,9 @@ impl Session {
                     Wake::Interrupt => return Ok("signal"),
                     Wake::Window => self.write_window(),
                     Wake::Held(tid, status) => {
-                        let command = supervisor.command;
+                        let (command, since) = (supervisor.command, Instant::now());
                         supervisor.service(tid, status, |change| self.react(command, change))?;
+                        self.held += since.elapsed();
                     }
                 },
                 Some(pid) = exits.join_next() => self.tracees.exited(pid??, None, true),
@@ -218,7 +223,7 @@ impl Session {
         let pids = Vec::from_iter(self.tracees.all.keys().copied());
         for &pid in &pids {
             self.tracees.name(pid);
-            self.tracees.probe(pid, false)?;
+            self.tracees.probe(pid, Moment::Running)?;
             self.guard(follower);
         }
         match self.tracees.planning.unmet() {
@@ -317,12 +322,27 @@ impl Session {
             Change::Replaced { pid } => tracees.restart(pid, true)?,
             Change::Forked { pid } => {
                 tracees.restart(pid, true)?;
-                return self.loaded(pid, true, false);
+                return self.loaded(pid, Moment::Fresh, false);
             }
-            Change::Copied { pid } => tracees.probe(pid, true)?,
+            Change::Copied { pid } => tracees.probe(pid, Moment::Fresh)?,
             Change::Loaded { pid, is_fresh } => {
-                return self.loaded(pid, is_fresh, command == Some(pid));
+                let moment = match is_fresh {
+                    _ if tracees.has_slipped(pid, true) => Moment::Running,
+                    true => Moment::Fresh,
+                    false => Moment::Early,
+                };
+                return self.loaded(pid, moment, command == Some(pid));
             }
+            Change::Lingering { pid } if !tracees.hook(pid) => return Ok(Watch::ForLibraries),
+            Change::AtHook { pid } if tracees.note_hold(pid) => {
+                // A library that was opened unheld must not be taken for a part of this one.
+                let moment = match tracees.has_slipped(pid, false) {
+                    true => Moment::Running,
+                    false => Moment::Fresh,
+                };
+                return self.loaded(pid, moment, false);
+            }
+            Change::Lingering { .. } | Change::AtHook { .. } => {}
             Change::ThreadLeaving { tid } => tracees.move_anchor(tid, None)?,
             Change::Exiting { pid } => {
                 tracees.take_last_look(pid);
@@ -330,7 +350,7 @@ impl Session {
                 while let Ok(notice) = self.tracees.recorder.notices.try_recv() {
                     self.heed(notice);
                 }
-                self.tracees.check(pid, true)?;
+                self.tracees.check(pid, true, true)?;
             }
             Change::Exited { pid, status } => {
                 tracees.exited(pid, Some(status), command.is_none_or(|own| own == pid));
@@ -339,11 +359,11 @@ impl Session {
         Ok(Watch::Enough)
     }
 
-    fn loaded(&mut self, pid: u32, is_fresh: bool, is_command: bool) -> anyhow::Result<Watch> {
+    fn loaded(&mut self, pid: u32, moment: Moment, is_command: bool) -> anyhow::Result<Watch> {
         if is_command {
             self.tracees.name(pid);
         }
-        self.tracees.probe(pid, is_fresh)?;
+        self.tracees.probe(pid, moment)?;
         if self.tracees.is_postponed(pid) {
             return Ok(Watch::ForProtection);
         }
@@ -351,10 +371,12 @@ impl Session {
         let is_satisfied = planning.is_satisfied();
         // What was asked for is not in the command, which can neither load nor start anything else.
         // Its exit ends the recording, which then says what is missing.
-        if is_command && is_fresh && !is_satisfied && !planning.may_run_more() {
+        if is_command && moment == Moment::Fresh && !is_satisfied && !planning.may_run_more() {
             return Ok(Watch::Kill);
         }
-        let is_enough = is_wanted && is_satisfied && !planning.counts_in_libraries();
+        let wants_more = !is_satisfied || planning.counts_in_libraries();
+        let follows = self.settings.mode == Mode::Run { follows: true };
+        let is_enough = is_wanted && (follows && self.tracees.hook(pid) || !wants_more);
         if is_wanted {
             self.start()?;
         }
@@ -376,9 +398,14 @@ impl Session {
     ) -> anyhow::Result<()> {
         let (follower, is_launched) = (&supervisor.follower, supervisor.command.is_some());
         for pid in Vec::from_iter(self.tracees.all.keys().copied()) {
-            // A watched process is sure to report its own libraries.
-            if (supervisor.has_begun || !is_launched) && !follower.is_watching(pid) {
-                (self.tracees).check(pid, is_launched && !follower.is_letting_go)?;
+            // A debugger has its own use for the hook's instruction.
+            if follower.is_letting_go {
+                self.tracees.unhook(pid);
+            }
+            // A watched process is sure to report the libraries of its main thread.
+            let reports = follower.is_watching(pid) && !self.tracees.has_slipped(pid, true);
+            if (supervisor.has_begun || !is_launched) && !reports {
+                (self.tracees).check(pid, is_launched && !follower.is_letting_go, false)?;
             }
             if self.tracees.is_wanted(pid) {
                 self.start()?;
@@ -424,6 +451,10 @@ impl Session {
     /// The file comes first and then the probes, unless the file takes long.
     async fn stop(&mut self, reason: &str, supervisor: &mut Supervisor) -> anyhow::Result<()> {
         let has_started = self.tracees.recorder.has_started();
+        if !self.held.is_zero() {
+            let held_ns = self.held.as_nanos() as u64;
+            (self.tracees.recorder).send(Message::Define(Definition::Holds(Holds { held_ns })));
+        }
         self.tracees.recorder.stop(reason);
         terminal::clear_status();
         let written = self.await_drain(supervisor).await;

@@ -7,6 +7,7 @@ use trace_format::definition::Probes;
 use tracer_plan::plan::{Need, Obstacle, Plan, RuntimeTable, Site};
 
 use super::attacher::Attachment;
+use super::hook::Hook;
 use super::planning::ImagePlan;
 use crate::drain::LiveProbes;
 use crate::engine::bpf::Link;
@@ -22,6 +23,7 @@ pub struct ProbedImage {
     /// What the trace says of its first probes, which must fit in a file of limited size.
     pub first_probes: Vec<Probes>,
     pub links: Vec<(Need, Link)>,
+    pub hook: Hook,
     pub memory: Option<File>,
     /// These are read once more at its exit.
     pub tables: Vec<Arc<RuntimeTable>>,
@@ -29,6 +31,8 @@ pub struct ProbedImage {
     pub is_watched: bool,
     /// What [`Process::code_size`] was when the mappings were last read.
     pub code_size: Option<String>,
+    /// What it was at the latest check, unless the loader was at work.
+    checked_size: Option<String>,
     /// The thread on whose life perf events depend, and when it was last seen alive.
     pub anchor: Option<(u32, u64)>,
     /// When it was first seen, and when its mappings were last read.
@@ -50,6 +54,13 @@ impl ProbedImage {
     /// Notes that code was mapped. Only a program that may copy its own is suspect for code with no
     /// file, since a just-in-time compiler makes such code all the time.
     pub fn note_mapped(&mut self, region: Region, time_ns: u64) {
+        let is_this = |mapping: &Mapping| {
+            mapping.binary.path() == region.path
+                && mapping.stated(region.place.addresses.start).is_some()
+        };
+        if time_ns < self.read_ns && self.plan.mappings.iter().any(is_this) {
+            return;
+        }
         if time_ns > self.begun_ns && (region.inode != 0 || self.may_copy_itself()) {
             self.stale_ns.get_or_insert(time_ns);
             self.plan
@@ -92,7 +103,30 @@ impl ProbedImage {
     }
 
     pub fn take_links(&mut self) -> Vec<Link> {
-        self.links.drain(..).map(|(_, link)| link).collect()
+        let links = self.links.drain(..).map(|(_, link)| link);
+        links.chain(self.hook.take_link()).collect()
+    }
+
+    /// Whether it has a hook, at which the loader has finished a change.
+    pub fn is_consistent(&self) -> bool {
+        matches!((&self.hook, &self.memory), (Hook::Placed { rendezvous, .. }, Some(memory))
+            if !rendezvous.is_midway(memory))
+    }
+
+    /// Whether the code, which now has this `size`, may be that of a library whose thread is yet to
+    /// be held. Code that is still unprobed a check after the loader's work has come another way.
+    pub fn is_on_way_to_hook(&mut self, size: Option<String>) -> bool {
+        let settled = size.filter(|_| self.is_consistent());
+        let is_changing = settled.is_none() || settled != self.checked_size;
+        self.checked_size = settled;
+        self.hook.is_placed() && is_changing
+    }
+
+    pub fn hook_breakpoint(&self) -> Option<Breakpoint> {
+        match &self.hook {
+            Hook::Placed { rendezvous, .. } => Some(rendezvous.breakpoint.clone()),
+            _ => None,
+        }
     }
 
     /// Whether a semaphore of `plan` can be raised only later. A static program has no loader, and

@@ -6,6 +6,7 @@
 
 mod attacher;
 mod event_loop;
+mod hook;
 mod image;
 mod planning;
 mod recorder;

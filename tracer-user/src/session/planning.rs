@@ -55,6 +55,8 @@ pub struct Planning {
 #[derive(Default)]
 pub struct ImagePlan {
     pub mappings: Vec<Mapping>,
+    /// Whether the loader has made at most one change since those were read.
+    pub is_followed: bool,
     pub diagnostics: Diagnostics,
     /// These were mapped since the last plan, and may be gone again.
     pub heard_of: Vec<Region>,
@@ -78,7 +80,8 @@ impl Planning {
 
     /// Plans for the binaries that `process` has mapped since the last time.
     pub fn plan(&mut self, process: &Process, image: &mut ImagePlan) -> anyhow::Result<Plan> {
-        image.mappings = self.cache.mappings(process)?;
+        let earlier = Some(&image.mappings[..]).filter(|_| image.is_followed);
+        image.mappings = (self.cache).mappings_since(process, earlier.unwrap_or_default())?;
         let known = image.planned.len();
         let heard_of =
             (image.heard_of.drain(..)).filter_map(|region| self.cache.of_region(process, region));

@@ -12,9 +12,11 @@ use std::time::Duration;
 
 use trace_format::Definition;
 use trace_format::definition::{self, Affinity, Exit};
+use tracer_abi::HOLD_SIGNAL;
 use tracer_plan::plan::{RuntimeTable, Switch, Switches};
 
 use super::attacher::Attacher;
+use super::hook::Hook;
 use super::image::ProbedImage;
 use super::planning::Planning;
 use super::recorder::Recorder;
@@ -44,6 +46,16 @@ pub struct Tracees {
     warnings: BTreeSet<String>,
     /// It is open until the drain has taken the latest last look.
     last_look: Option<Receiver<()>>,
+}
+
+/// How far a process has got with the code that it has newly mapped.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// It is held, and none of that has run.
+    Fresh,
+    /// It is held at its first system call since.
+    Early,
+    Running,
 }
 
 pub struct Tracee {
@@ -165,8 +177,51 @@ impl Tracees {
         }
     }
 
-    /// Probes what `pid` has mapped since the last time. It `is_fresh` if none of that has run.
-    pub fn probe(&mut self, pid: u32, is_fresh: bool) -> anyhow::Result<()> {
+    /// Returns whether the process would now be held if it opened a library.
+    pub fn hook(&mut self, pid: u32) -> bool {
+        let Some(Tracee { process, image, .. }) = self.all.get_mut(&pid) else {
+            return true;
+        };
+        if let Hook::Untried = image.hook {
+            let tid = image.anchor.map_or(pid, |(tid, _)| tid);
+            image.hook = Hook::place(process, tid, &image.plan.mappings, &mut self.attacher);
+            (self.new_breakpoints).extend(image.hook_breakpoint().map(|own| (pid, own)));
+        }
+        match image.hook {
+            Hook::Placed { .. } => !process.awaits(HOLD_SIGNAL),
+            Hook::Needless => true,
+            Hook::Untried | Hook::Missing => false,
+        }
+    }
+
+    pub fn unhook(&mut self, pid: u32) {
+        let link = (self.all.get_mut(&pid)).and_then(|tracee| tracee.image.hook.take_link());
+        self.removal.add(Vec::from_iter(link));
+    }
+
+    /// The process is held at its hook. Returns whether the loader has finished its change.
+    pub fn note_hold(&mut self, pid: u32) -> bool {
+        let Some(Tracee { image, .. }) = self.all.get_mut(&pid) else {
+            return false;
+        };
+        let is_consistent = image.is_consistent();
+        if image.hook.count_hold() {
+            self.unhook(pid);
+        }
+        is_consistent
+    }
+
+    /// Whether a thread has got past the hook since the mappings were read. The main thread does not
+    /// count if it `is_watched` by its system calls.
+    pub fn has_slipped(&self, pid: u32, is_watched: bool) -> bool {
+        self.all.get(&pid).is_some_and(|Tracee { image, .. }| {
+            let [main, other] = self.attacher.program.holds.failures(pid, image.read_ns);
+            image.hook.is_placed() && (other || main && !is_watched)
+        })
+    }
+
+    /// Probes what `pid` has mapped since the last time.
+    pub fn probe(&mut self, pid: u32, moment: Moment) -> anyhow::Result<()> {
         let Some(Tracee {
             process,
             image,
@@ -184,10 +239,11 @@ impl Tracees {
         let read_ns = std::mem::replace(&mut image.read_ns, sys::now_ns());
         let stale_ns = image.stale_ns.take();
         let mut plan = std::mem::take(&mut image.postponed);
+        image.plan.is_followed = moment == Moment::Fresh && image.hook.is_placed();
         let fresh = self.planning.plan(process, &mut image.plan)?;
         plan.sites.extend(fresh.sites);
         plan.tables.extend(fresh.tables);
-        if is_fresh && image.awaits_loader(&plan) {
+        if moment == Moment::Fresh && image.awaits_loader(&plan) {
             image.postponed = plan;
             return Ok(());
         }
@@ -206,10 +262,13 @@ impl Tracees {
             .filter(|site| !site.need.is_over(off));
         let mut sites = Vec::from_iter(needed.map(Arc::new));
         // A library that has come and gone is probed for its next time, and copied code goes through
-        // the motions again to be refused. Either has had events that nobody counted.
+        // the motions again to be refused. Either has had events that nobody counted, and so may one
+        // that a launched program was not held for.
         let (is_first, copied) = (image.sites.is_empty(), image.take_copied());
-        let has_missed =
-            !copied.is_empty() || sites.iter().any(|site| image.mapping(site).is_none());
+        let is_late =
+            moment == Moment::Running && self.is_launched && (!is_first || image.hook.is_placed());
+        let has_missed = !copied.is_empty()
+            || (sites.iter()).any(|site| is_late || image.mapping(site).is_none());
         sites.extend(copied);
         let Some(attachment) =
             self.attacher
@@ -229,7 +288,7 @@ impl Tracees {
             addresses.push(breakpoint.address);
             self.new_breakpoints.push((pid, breakpoint));
         }
-        let live = image.adopt(pid, &sites, attachment, is_fresh);
+        let live = image.adopt(pid, &sites, attachment, moment == Moment::Fresh);
 
         let mut warnings = Vec::new();
         for (site, described) in sites
@@ -261,7 +320,7 @@ impl Tracees {
         };
         let cpus = is_first.then(|| process.cpus());
         // So each thread's state is known by the first hit. One that is held is watched from its release.
-        if !is_fresh && self.is_wanted(pid) {
+        if moment != Moment::Fresh && self.is_wanted(pid) {
             self.watch_threads(pid);
         }
         self.recorder.send(Message::Live(Box::new(live)));
@@ -307,7 +366,7 @@ impl Tracees {
         let probed = if is_held {
             Ok(())
         } else {
-            self.probe(pid, false)
+            self.probe(pid, Moment::Running)
         };
         if !old.sites.is_empty() && !self.is_probed(pid) {
             self.recorder.send(Message::Retire { pid });
@@ -317,7 +376,8 @@ impl Tracees {
     }
 
     /// Looks for an exec, for new code, and for the end of the thread that perf events hang on.
-    pub fn check(&mut self, pid: u32, is_followed: bool) -> anyhow::Result<()> {
+    pub fn check(&mut self, pid: u32, is_followed: bool, is_last: bool) -> anyhow::Result<()> {
+        let has_slipped = self.has_slipped(pid, false);
         let Some(Tracee { process, image, .. }) = self.all.get_mut(&pid) else {
             return Ok(());
         };
@@ -334,13 +394,14 @@ impl Tracees {
         let size = (own_size.clone()).or_else(|| process.code_size(process.live_thread(None)?));
         let is_stale = image.stale_ns.is_some();
         let has_grown = size.is_some() && size != image.code_size;
+        let leaves_to_hook = image.is_on_way_to_hook(size) && !is_last && !has_slipped;
         match &mut image.anchor {
             Some((_, seen_ns)) if own_size.is_some() => *seen_ns = now_ns,
             &mut Some((tid, seen_ns)) => self.move_anchor(tid, Some(seen_ns))?,
             None => {}
         }
-        if has_grown || is_stale {
-            self.probe(pid, false)
+        if (has_grown || is_stale) && !leaves_to_hook {
+            self.probe(pid, Moment::Running)
         } else {
             Ok(())
         }
@@ -364,7 +425,11 @@ impl Tracees {
                 self.attacher
                     .attach(process, &image.plan.mappings, tid, &sites, &self.recorder)?
         {
+            let was_hooked = image.hook.is_placed();
             let (pid, old_links) = (process.pid, image.take_links());
+            if was_hooked {
+                image.hook = Hook::place(process, tid, &image.plan.mappings, &mut self.attacher);
+            }
             (image.sites, image.anchor) = (Vec::new(), None);
             let live = image.adopt(pid, &sites, attachment, true);
             self.recorder.send(Message::Live(Box::new(live)));

@@ -5,6 +5,7 @@
 
 mod backlog;
 mod btf;
+mod holds;
 mod links;
 mod load;
 mod object;

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use tracer_abi::{MAX_RECIPES, MAX_SITES, Recipe, Settings, slot};
 use zerocopy::IntoBytes;
 
+use super::holds::Holds;
 use super::object::Object;
 use super::{btf, requirements};
 use crate::sys::bpf::{Hook, Method};
@@ -24,6 +25,7 @@ const MAX_RINGS: usize = 32;
 type RecipeBytes = [u8; size_of::<Recipe>()];
 
 pub struct Program {
+    pub holds: Holds,
     object: Object,
     loaded: HashMap<Method, OwnedFd>,
     recipe_table: Array<MapData, RecipeBytes>,
@@ -46,6 +48,7 @@ impl Program {
         let losses = object.losses(MAX_SITES)?;
         let recipes = object.maps.take_map("RECIPES").context("no recipe map")?;
         let program = Self {
+            holds: Holds::new(&mut object.maps)?,
             loaded: HashMap::default(),
             recipe_table: recipes.try_into()?,
             recipe_ids: HashMap::default(),
