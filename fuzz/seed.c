@@ -33,3 +33,10 @@ void run(void (*body)(long), long n) {
         body(pick(n));
     hook(n);
 }
+
+static inline long twice(long n) { return step(n) * 2; }
+
+void share(long n) {
+#pragma omp parallel
+    stats[5] = twice(n);
+}

@@ -1,4 +1,4 @@
-//! An ELF file, from its headers to a plan of probes, or else the name of one symbol.
+//! An ELF file, from its headers to a plan of probes and its frames, or else the name of a symbol.
 //! `scripts/fuzz` compiles the files among the seeds.
 
 #![no_main]

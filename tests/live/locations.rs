@@ -69,6 +69,17 @@ fn lines_outlive_stripping_in_a_debug_file_or_a_location_string() {
 }
 
 #[test]
+fn a_large_binary_gets_its_lines_though_it_has_exited() {
+    let scene = scene!();
+    let file = "located_openmp.c";
+    let build = format!(
+        "gcc -O2 -g -fopenmp $WORKLOADS/{file} -o program; head -c 20M /dev/zero > ballast
+        objcopy --add-section .debug_ranges=ballast --compress-debug-sections program"
+    );
+    assert_lines(&scene, file, &build);
+}
+
+#[test]
 fn a_stripped_region_goes_by_its_nearest_named_caller() {
     let scene = scene!("clang");
     for compiler in ["gcc", "clang"] {

@@ -3,13 +3,14 @@
 
 use std::hint::black_box;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use crate::arch::{self, Binary, Body, ShadowStack, TrackedArgument};
+use crate::arch::{self, Binary, Body, Registers, ShadowStack, Step, TrackedArgument};
 use crate::elf::{SymbolName, usdt};
 use crate::expr::{Atom, Compiler, Expr};
 use crate::plan::Planner;
 use crate::profile::{Probe, Profile, Usage, call_probe, span_probe, usdt_probe};
+use crate::source::{self, Function, Module, Rules, Subject};
 
 pub fn usdt_note(content: &[u8]) {
     let locate = |name: &str| match name {
@@ -103,4 +104,34 @@ pub fn binary(path: &Path) {
         binary.code_address(0),
         binary.uses_of_string("%"),
     ));
+    frames(binary);
+}
+
+/// Asks of the start of its code all that a stack or a task's name would. Returns how many lines
+/// that finds.
+pub fn frames(binary: Arc<Binary>) -> usize {
+    static RULES: LazyLock<Arc<Rules>> = LazyLock::new(|| Rules::new(&[]).into());
+    let module = Module::new(binary.clone(), RULES.clone());
+    module.read_tables();
+    let code = binary.code_segments().map(|code| code.addresses.clone());
+    for address in code.flatten().take(1 << 12).step_by(3) {
+        let callee = arch::call_before(&binary, address);
+        black_box((
+            callee.and_then(|callee| module.name_of(callee)),
+            arch::is_spinning_at(&binary, address),
+            Step::at(&binary, address).map(|step| step.take(Registers::default(), 0, &[1; 64])),
+        ));
+    }
+    let symbols = binary.symbols().all().iter().map(|symbol| symbol.address);
+    let mut lines = 0;
+    for address in symbols.chain(binary.code_address(0)).take(32) {
+        let function = binary.function_range(address);
+        let function = function.map(|addresses| Function::read(&module, addresses));
+        black_box((function.map(|it| it.scopes_at(address)), binary.weight()));
+        for address in [address, address.wrapping_add(1)] {
+            let location = source::locate(&module, address, Subject::Code, "");
+            lines += usize::from(location.is_some_and(|location| location.line.is_some()));
+        }
+    }
+    lines
 }

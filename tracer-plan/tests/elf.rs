@@ -10,10 +10,10 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian as Le, Object, ObjectSection, pod};
 use tempfile::TempDir;
 
-use tracer_plan::Binary;
 use tracer_plan::arch::Body;
 use tracer_plan::elf::OpenError;
 use tracer_plan::testing::{function, library};
+use tracer_plan::{Binary, fuzzing};
 
 /// A library with an exported function `f`, and a function `local` that stripping hides.
 struct Library(TempDir);
@@ -212,4 +212,34 @@ fn a_function_that_is_huge_or_holds_many_others_is_not_decoded() {
         let (binary, entry) = function(&code);
         assert_eq!(Body::decode(&binary, entry).err(), refusal.map(Into::into));
     }
+}
+
+#[test]
+fn damaged_lines_and_unwinding_rules_are_read_without_a_panic() {
+    let library = Library::new("");
+    let source = "static inline int twice(int (*g)(int)) { return g(1) + g(2); }
+        int f(int (*g)(int)) { return twice(g) * 3; }";
+    fs::write(library.path("f.c"), source).unwrap();
+    library.shell("cc -O2 -g -shared -nostdlib f.c -o f.so");
+    let sound = fs::read(library.path("f.so")).unwrap();
+    let mut offsets = Vec::new();
+    for section in ElfFile64::<Le>::parse(&*sound).unwrap().sections() {
+        let name = section.name().unwrap();
+        if name.starts_with(".debug_") || name == ".eh_frame" {
+            let (start, len) = section.file_range().unwrap();
+            offsets.extend(start as usize..(start + len) as usize);
+        }
+    }
+    let finds_line = |bytes: &[u8]| {
+        fs::write(library.path("f.so"), bytes).unwrap();
+        fuzzing::frames(library.open().into()) > 0
+    };
+    assert!(finds_line(&sound));
+    let mut spoilt = 0;
+    for (offset, byte) in offsets.into_iter().zip([0xff, 0, 0x80].into_iter().cycle()) {
+        let mut damaged = sound.clone();
+        damaged[offset] = byte;
+        spoilt += usize::from(!finds_line(&damaged));
+    }
+    assert!(spoilt > 0);
 }

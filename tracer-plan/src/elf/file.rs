@@ -192,7 +192,7 @@ impl ElfFile {
     }
 
     /// About how many bytes there are to read in it and in its debug file, once they are expanded.
-    pub(crate) fn weight(&self) -> u64 {
+    pub fn weight(&self) -> u64 {
         let debug_file = debug_file::size(&self.content, &self.path, &self.root);
         (self.content.expanded_len()).saturating_add(debug_file.saturating_mul(COMPRESSION))
     }

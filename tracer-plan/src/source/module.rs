@@ -10,9 +10,6 @@ use crate::arch::{Binary, Callee};
 use crate::elf::{Line, Lines};
 use crate::profile::{Pattern, Purpose};
 
-/// Everything in a binary of up to this many bytes is read in a few hundredths of a second.
-const SMALL_BYTES: u64 = 4 << 20;
-
 pub struct Module {
     pub binary: Arc<Binary>,
     pub owner: Owner,
@@ -42,11 +39,6 @@ impl Module {
             linked: OnceLock::new(),
             lines: OnceLock::new(),
         }
-    }
-
-    /// Whether no question about it takes long.
-    pub fn is_small(&self) -> bool {
-        self.binary.weight() <= SMALL_BYTES
     }
 
     /// Reads all that [`Self::scope`] and the unwinder need, after which they are quick.

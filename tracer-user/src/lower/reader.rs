@@ -9,14 +9,23 @@ const MAX_QUEUED: usize = 1 << 14;
 const PATIENCE: Duration = Duration::from_millis(25);
 const PERIOD: Duration = Duration::from_millis(250);
 
+/// It may also take on binaries of this many bytes itself, which are read in about as long.
+const BYPASS_BYTES: u64 = 1 << 20;
+
 type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 pub struct Reader {
     /// The thread is started for the first job, and ends after the last.
     jobs: Option<SyncSender<Job>>,
-    /// When the current period began, and how long was waited in it.
-    period: Option<(Instant, Duration)>,
+    period: Option<Period>,
+}
+
+/// What the drain may still spend on reading, until the period ends.
+struct Period {
+    end: Instant,
+    patience: Duration,
+    bytes: u64,
 }
 
 pub enum Answer<T> {
@@ -31,13 +40,18 @@ impl Reader {
         &mut self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Answer<T> {
-        let mut answer = self.queue(job);
-        let now = Instant::now();
-        self.period.take_if(|(start, _)| now - *start >= PERIOD);
-        let (_, waited) = self.period.get_or_insert((now, Duration::ZERO));
-        answer.wait(PATIENCE.saturating_sub(*waited));
-        *waited += now.elapsed();
+        let (mut answer, start) = (self.queue(job), Instant::now());
+        let period = self.period();
+        answer.wait(period.patience);
+        period.patience = period.patience.saturating_sub(start.elapsed());
         answer
+    }
+
+    /// Whether the drain may read a binary of this size itself, which then counts against it.
+    pub fn may_bypass(&mut self, bytes: u64) -> bool {
+        let period = self.period();
+        let left = period.bytes.checked_sub(bytes);
+        left.inspect(|left| period.bytes = *left).is_some()
     }
 
     pub fn queue<T: Send + 'static>(
@@ -54,6 +68,16 @@ impl Reader {
         let (reply, answer) = mpsc::sync_channel(1);
         _ = jobs.try_send(Box::new(move || _ = reply.send(job())));
         Answer::Awaited(answer)
+    }
+
+    fn period(&mut self) -> &mut Period {
+        let now = Instant::now();
+        self.period.take_if(|period| period.end <= now);
+        self.period.get_or_insert(Period {
+            end: now + PERIOD,
+            patience: PATIENCE,
+            bytes: BYPASS_BYTES,
+        })
     }
 }
 
@@ -75,5 +99,22 @@ impl<T> Answer<T> {
             Self::Final(value) => value.as_ref(),
             Self::Awaited(_) => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_drain_goes_on_while_a_job_is_stuck_and_gets_its_answer_later() {
+        let (release, stuck) = mpsc::channel();
+        let mut reader = Reader::default();
+        let mut first = reader.ask(move || stuck.recv().unwrap());
+        let mut second = reader.ask(|| 2);
+        assert_eq!((first.get(), second.get()), (None, None));
+        release.send(1).unwrap();
+        assert!(second.wait(Duration::from_secs(60)));
+        assert_eq!((first.get(), second.get()), (Some(&1), Some(&2)));
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps what has been read of each binary's functions and source lines, for all processes.
 //!
-//! A small binary is read on the spot. A large one is left to the [`Reader`], and until that has
-//! answered, its frames have no lines, or at first not even names.
+//! A stack cannot wait, so a small binary's frames are read on the spot. All else is left to the
+//! [`Reader`]. Until that has answered, a frame has no line, or at first not even a name.
 
 use std::sync::{Arc, OnceLock};
 
@@ -108,16 +108,12 @@ impl Sources {
     }
 
     pub fn locate(&mut self, sighting: Sighting) -> Answer<Option<Location>> {
-        let (module, is_small) = self.open(&sighting.binary);
-        let locate = move || {
+        let (module, _) = self.open(&sighting.binary);
+        self.source_reader.queue(move || {
             let found = source::locate(&module, sighting.address, sighting.subject, &sighting.name);
             print_warnings(&module.binary);
             found
-        };
-        match is_small {
-            true => Answer::Final(Some(locate())),
-            false => self.source_reader.queue(locate),
-        }
+        })
     }
 
     /// Also tells whether the binary is small.
@@ -125,8 +121,9 @@ impl Sources {
         let known = self.modules.entry(key(binary)).or_insert_with(|| {
             let rules = (self.rules).get_or_init(|| Rules::new(&self.planner.profiles).into());
             let module = Arc::new(Module::new(binary.clone(), rules.clone()));
+            let is_own = module.owner == Owner::Program;
             Known {
-                is_small: module.is_small(),
+                is_small: is_own && self.source_reader.may_bypass(binary.weight()),
                 module,
                 tables: None,
             }
