@@ -97,6 +97,16 @@ fn a_stripped_region_goes_by_its_nearest_named_caller() {
 }
 
 #[test]
+fn a_program_with_no_names_at_all_gets_the_hint() {
+    let scene = scene!();
+    scene.shell("cc -O2 -s -fopenmp $WORKLOADS/located_openmp.c -o program");
+    let (truth, located) = locate(&scene, &[]);
+    assert_eq!(located.len(), truth.len());
+    let report = scene.analyzer(&["report"]).success().stdout;
+    assert!(report.contains("build it with -g"), "{report}");
+}
+
+#[test]
 fn regions_of_two_functions_with_one_name_stay_apart() {
     let scene = scene!("clang");
     for compiler in ["gcc", "clang"] {

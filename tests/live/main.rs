@@ -42,6 +42,7 @@ mod sdk;
 mod shadow_stack;
 mod sharing;
 mod spans;
+mod stacks;
 mod starpu;
 mod starpu_full;
 mod symbols;

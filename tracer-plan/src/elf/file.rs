@@ -294,7 +294,7 @@ impl ElfFile {
     }
 
     /// Whether it defines one of `names`, which have ` or ` between them.
-    pub(crate) fn defines(&self, names: &str) -> bool {
+    pub fn defines(&self, names: &str) -> bool {
         (names.split(" or ")).any(|name| self.lookup(name).next().is_some())
     }
 

@@ -16,6 +16,8 @@ pub struct Frames {
     pub headers: Vec<Pattern>,
     /// The code from these files does the program's work, but its author did not write it.
     pub library_headers: Vec<Pattern>,
+    /// The same goes for these binaries.
+    pub libraries: Vec<Pattern>,
     pub entry_points: Vec<(Pattern, Purpose)>,
 }
 
@@ -33,13 +35,19 @@ pub enum Purpose {
     Guarded,
 }
 
-const LISTS: [&str; 4] = ["binaries", "functions", "headers", "library_headers"];
+const LISTS: [&str; 5] = [
+    "binaries",
+    "functions",
+    "headers",
+    "library_headers",
+    "libraries",
+];
 
 pub fn frames(table: TomlTable<'_>) -> Parsed<Frames> {
     let purposes = Purpose::iter().map(<&str>::from);
     table.allow_only(&Vec::from_iter(LISTS.into_iter().chain(purposes)))?;
     let list = |key| table.list(key, |item: TomlValue<'_>| item.str().map(Pattern::new));
-    let [binaries, functions, headers, library_headers] = LISTS.map(list);
+    let [binaries, functions, headers, library_headers, libraries] = LISTS.map(list);
     let mut entry_points = Vec::new();
     for purpose in Purpose::iter() {
         let patterns = list(purpose.into())?.into_iter();
@@ -50,6 +58,7 @@ pub fn frames(table: TomlTable<'_>) -> Parsed<Frames> {
         functions: functions?,
         headers: headers?,
         library_headers: library_headers?,
+        libraries: libraries?,
         entry_points,
     })
 }

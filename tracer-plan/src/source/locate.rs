@@ -27,7 +27,7 @@ pub enum Subject {
     Code,
 }
 
-/// `name` is what the trace calls it. `None` if the address tells no more than that.
+/// `name` is what the trace calls it. `None` if the address tells less than that.
 pub fn locate(module: &Module, address: u64, subject: Subject, name: &str) -> Option<Location> {
     let binary = &module.binary;
     if !binary.is_code(address) {
@@ -45,7 +45,7 @@ pub fn locate(module: &Module, address: u64, subject: Subject, name: &str) -> Op
         Subject::Code => call(module, function, address),
     };
     let is_by_address = location.function.starts_with(&format!("{binary}+"));
-    (location.line.is_some() || !is_by_address).then_some(location)
+    (location.line.is_some() || !is_by_address || location.function == name).then_some(location)
 }
 
 fn read(module: &Module, addresses: Range<u64>) -> Function {

@@ -13,6 +13,8 @@ use crate::profile::{Pattern, Purpose};
 pub struct Module {
     pub binary: Arc<Binary>,
     pub owner: Owner,
+    /// Somebody else wrote it, though it may do the program's work.
+    pub is_library: bool,
     pub(super) rules: Arc<Rules>,
     linked: OnceLock<Vec<(Pattern, Owner)>>,
     lines: OnceLock<Option<Mutex<Lines>>>,
@@ -34,6 +36,7 @@ impl Module {
     pub fn new(binary: Arc<Binary>, rules: Arc<Rules>) -> Self {
         Self {
             owner: rules.owner_of_binary(&binary),
+            is_library: rules.is_library(&binary),
             binary,
             rules,
             linked: OnceLock::new(),
@@ -128,6 +131,11 @@ impl Scope {
             purpose: None,
             line: None,
         }
+    }
+
+    /// Whether its location is more than an address.
+    pub fn tells_its_source(&self) -> bool {
+        self.is_named || self.line.is_some()
     }
 
     pub fn location(&self) -> Location {

@@ -27,6 +27,9 @@ pub fn is_outlined(linker_name: &str) -> bool {
 pub fn authored(linker_name: &str) -> Option<String> {
     let marks = OUTLINED.iter().filter_map(|mark| linker_name.find(mark));
     let stem = &linker_name[..marks.min().unwrap_or(linker_name.len())];
+    if let Some(name) = of_fortran(stem) {
+        return Some(name);
+    }
     let readable = without_abi_tags(&SymbolName::new(stem).readable());
     let lambda = outside_templates(&readable).find(|(at, _)| is_lambda(&readable[*at..]));
     let name = lambda.map_or(&*readable, |(at, _)| without_parameters(&readable[..at]));
@@ -58,6 +61,12 @@ pub fn shortened(name: &str) -> String {
         true => format!("{}…", &name[..name.floor_char_boundary(MAX_BYTES)]),
         false => name.to_owned(),
     }
+}
+
+/// gfortran calls the procedure `step` of the module `grid` `__grid_MOD_step`.
+fn of_fortran(linker_name: &str) -> Option<String> {
+    let (module, procedure) = linker_name.strip_prefix("__")?.split_once("_MOD_")?;
+    Some(format!("{module}::{}", procedure.split('.').next()?))
 }
 
 fn is_lambda(rest: &str) -> bool {
@@ -109,6 +118,7 @@ mod tests {
                 Some("p::run"),
             ),
             ("_ZN4BodyclEi", Some("Body::operator()")),
+            ("__grid_MOD_step._omp_fn.1", Some("grid::step")),
             ("compress.part.0", Some("compress")),
         ] {
             assert_eq!(authored(linker_name).as_deref(), expected, "{linker_name}");

@@ -72,6 +72,11 @@ impl Rules {
         table.map_or(Owner::Program, |table| table.owner)
     }
 
+    pub(super) fn is_library(&self, binary: &ElfFile) -> bool {
+        let mut patterns = self.tables.iter().flat_map(|table| &table.frames.libraries);
+        patterns.any(|pattern| pattern.matches_binary(binary))
+    }
+
     /// The names of the functions that `binary` has from others, and whose they are.
     pub(super) fn linked_into(&self, binary: &ElfFile) -> Vec<(Pattern, Owner)> {
         let is_linked = |table: &&Table| table.detect.iter().all(|names| binary.defines(names));
@@ -84,7 +89,7 @@ impl Rules {
     }
 
     /// Whether any runtime has a function with this readable name.
-    pub(super) fn is_of_a_runtime(&self, name: &str) -> bool {
+    pub fn is_of_a_runtime(&self, name: &str) -> bool {
         let mut runtimes = (self.tables.iter()).filter(|table| table.owner == Owner::Runtime);
         runtimes.any(|table| any_matches(&table.frames.functions, name))
     }

@@ -16,6 +16,9 @@ const CALL_BYTES: [u64; 7] = [5, 6, 2, 3, 4, 7, 8];
 const STUB_BYTES: u64 = 16;
 const PAUSE: [u8; 2] = [0xf3, 0x90];
 
+/// A longer loop may do work as well as wait.
+const SPIN_BYTES: u64 = 48;
+
 /// No more of a function than this is decoded.
 const FUNCTION_BYTES: u64 = 256 << 10;
 
@@ -86,17 +89,29 @@ pub fn calls_in(elf: &ElfFile, function: Range<u64>) -> Vec<Call<'_>> {
     calls
 }
 
-/// Whether `address` is at or just after the instruction with which a loop says that it waits.
+/// Whether `address` is in a short loop with `pause`, the instruction that says that it waits, or is
+/// at or just after any other.
 pub fn is_spinning_at(elf: &ElfFile, address: u64) -> bool {
-    let end = address.saturating_add(PAUSE.len() as u64);
-    let near = elf.copy(address.saturating_sub(PAUSE.len() as u64)..end);
-    // The same bytes may be the end of another instruction.
-    (near.starts_with(&PAUSE) || near.ends_with(&PAUSE))
-        && elf.function_range(address).is_some_and(|function| {
-            let mut pauses = decode(elf, function.start..end)
-                .filter(|instruction| instruction.mnemonic() == Mnemonic::Pause);
-            pauses.any(|pause| pause.ip() == address || pause.next_ip() == address)
-        })
+    let Some(function) = elf.function_range(address) else {
+        return false;
+    };
+    let start = address.saturating_sub(SPIN_BYTES).max(function.start);
+    let end = address.saturating_add(SPIN_BYTES).min(function.end);
+    if memchr::memmem::find(&elf.copy(start..end), &PAUSE).is_none() {
+        return false;
+    }
+    // The same bytes may be part of another instruction.
+    let code = decode(elf, function.start..end);
+    let near = Vec::from_iter(code.filter(|instruction| instruction.ip() >= start));
+    let jumps = (near.iter()).filter(|it| it.is_jcc_short_or_near() || it.is_jmp_short_or_near());
+    let loops = jumps.map(|jump| jump.near_branch_target()..jump.next_ip());
+    let is_short = |body: &Range<u64>| body.end - body.start <= SPIN_BYTES;
+    let loops = Vec::from_iter(loops.filter(|body| body.contains(&address) && is_short(body)));
+    let mut pauses = near.iter().filter(|it| it.mnemonic() == Mnemonic::Pause);
+    pauses.any(|pause| {
+        [pause.ip(), pause.next_ip()].contains(&address)
+            || loops.iter().any(|body| body.contains(&pause.ip()))
+    })
 }
 
 fn callee<'b>(elf: &'b ElfFile, branch: &Instruction) -> Option<Callee<'b>> {
@@ -122,4 +137,22 @@ fn decode(elf: &ElfFile, addresses: Range<u64>) -> impl Iterator<Item = Instruct
     let Range { start, end } = addresses;
     let bytes = elf.copy(start..end.min(start.saturating_add(FUNCTION_BYTES)));
     Vec::from_iter(Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE)).into_iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::function;
+
+    #[test]
+    fn only_a_loop_with_a_pause_is_a_spin() {
+        let spins = |code: &str| {
+            let (binary, entry) = function(code);
+            let instructions = decode(&binary, binary.function_range(entry).unwrap());
+            Vec::from_iter(instructions.map(|it| u8::from(is_spinning_at(&binary, it.ip()))))
+        };
+        let waits = "nop; 1: pause; mov eax, [rdi]; test eax, eax; jnz 1b; ret";
+        assert_eq!(spins(waits), [0, 1, 1, 1, 1, 0]);
+        assert_eq!(spins("1: add eax, 0x90f3; jnz 1b; ret"), [0, 0, 0]);
+    }
 }

@@ -10,7 +10,7 @@ use crate::lower::sources::{Later, Sources};
 use crate::process::AddressSpace;
 
 /// Code that is in no file, such as a just-in-time compiler's, has this name.
-const UNKNOWN: &str = "(unknown)";
+pub const UNKNOWN: &str = "(unknown)";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Position {
@@ -26,6 +26,7 @@ pub struct Frame {
     /// The program's lambda, if the function is a library's template that runs one.
     pub lambda: Option<Scope>,
     pub call: Call,
+    pub is_in_library: bool,
     pub is_spinning: bool,
     pub step: Option<Step>,
     /// Whether nothing is still being read for it.
@@ -42,6 +43,8 @@ pub struct Call {
     pub onward: Vec<(Purpose, Owner)>,
     /// It went through a pointer that could lead anywhere.
     pub is_computed: bool,
+    /// It names a function of another binary, which is no runtime's.
+    pub leaves_runtimes: bool,
 }
 
 impl Frame {
@@ -76,6 +79,7 @@ impl Frame {
             },
             lambda: function.and_then(|function| function.lambda().cloned()),
             call,
+            is_in_library: module.is_library,
             is_spinning: is_innermost && arch::is_spinning_at(binary, address),
             step: Step::at(binary, address),
             is_final,
@@ -92,6 +96,7 @@ impl Frame {
             scopes: vec![Scope::unnamed(name, Owner::Program)],
             lambda: None,
             call: Call::default(),
+            is_in_library: false,
             is_spinning: false,
             step,
             is_final,
@@ -112,7 +117,10 @@ impl Call {
             let jumps = calls.filter(|call| call.is_tail_call);
             onward.extend(jumps.filter_map(|jump| entry_point(&module.name_of(jump.callee)?)));
         }
+        let is_foreign = |name| !module.rules().is_of_a_runtime(name);
         Self {
+            leaves_runtimes: matches!(callee, Callee::Import(import)
+                if !module.binary.defines(import) && name.as_deref().is_some_and(is_foreign)),
             purpose: (name.as_deref().and_then(entry_point)).map(|(purpose, _)| purpose),
             name: name
                 .filter(|_| matches!(callee, Callee::Import(_)))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use trace_format::stack::state;
 use tracer_plan::profile::Purpose;
-use tracer_plan::source::Owner;
+use tracer_plan::source::{Owner, Scope};
 
 use super::frame::Frame;
 
@@ -27,6 +27,7 @@ pub fn boundary(frames: &[Arc<Frame>]) -> Boundary {
         let mut owners = frame.scopes.iter().map(|scope| scope.owner);
         if let Some(scope) =
             owners.rposition(|owner| matches!(owner, Owner::Program | Owner::Library))
+            && !serves_a_runtime(&frames[depth + 1..])
         {
             return Boundary::Scope(depth, scope);
         }
@@ -44,6 +45,18 @@ pub fn boundary(frames: &[Arc<Frame>]) -> Boundary {
         }
     }
     Boundary::Unseen
+}
+
+/// A runtime reaches the program only through pointers. What it calls by name, as StarPU does hwloc,
+/// is a library that it uses for itself. A lock runs none of the program's code either.
+fn serves_a_runtime(callers: &[Arc<Frame>]) -> bool {
+    let is_lock = |scope: &Scope| scope.purpose == Some(Purpose::Lock);
+    let verdict = callers.iter().find_map(|frame| {
+        let is_runtime = frame.function().owner == Owner::Runtime;
+        let locks = frame.scopes.iter().any(is_lock);
+        (is_runtime || locks).then_some(locks || frame.call.leaves_runtimes)
+    });
+    verdict == Some(true)
 }
 
 pub fn of(

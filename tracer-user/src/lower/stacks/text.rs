@@ -8,7 +8,7 @@ use std::sync::Arc;
 use trace_format::Stack;
 use tracer_plan::source::{Owner, Scope};
 
-use super::frame::Frame;
+use super::frame::{Frame, UNKNOWN};
 use super::state::Boundary;
 
 pub fn write(text: &mut String, frames: &[Arc<Frame>], boundary: Boundary) {
@@ -34,20 +34,22 @@ pub fn write(text: &mut String, frames: &[Arc<Frame>], boundary: Boundary) {
     }
 }
 
-/// The innermost scope that the program's author wrote, and its frame. What lies beyond a runtime's
-/// frame is not running, so the best that is left then is a library's.
+/// The scope that tells the program's author most, and its frame: the innermost that they wrote,
+/// else the innermost with a name. What lies beyond a runtime's frame is not running.
 fn location(frames: &[Arc<Frame>], boundary: Boundary) -> Option<(usize, &Scope)> {
     let Boundary::Scope(depth, scope) = boundary else {
         return None;
     };
     let outwards = frames.iter().enumerate().skip(depth);
-    let mut running = outwards.take_while(|(_, frame)| frame.function().owner != Owner::Runtime);
-    let authored = running.find_map(|(depth, frame)| {
-        let own = frame
-            .scopes
-            .iter()
-            .rfind(|scope| scope.owner == Owner::Program);
+    let running = outwards.take_while(|(_, frame)| frame.function().owner != Owner::Runtime);
+    let candidates = running.filter_map(|(depth, frame)| {
+        let own = (frame.scopes.iter()).rfind(|scope| scope.owner == Owner::Program);
         Some((depth, own.or(frame.lambda.as_ref())?))
     });
-    authored.or(Some((depth, &frames[depth].scopes[scope])))
+    let best = candidates.min_by_key(|(depth, scope)| match scope.tells_its_source() {
+        true => u8::from(frames[*depth].is_in_library),
+        false => 2,
+    });
+    let best = best.unwrap_or((depth, &frames[depth].scopes[scope]));
+    (*best.1.name != *UNKNOWN).then_some(best)
 }
