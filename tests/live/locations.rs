@@ -17,7 +17,7 @@ fn locate(scene: &Scene, options: &[&str]) -> (Places, BTreeMap<String, Location
     let mut located = BTreeMap::from_iter(codes.map(|(_, code)| (code.name, code.location)));
     // A loop is named after a call inside a function, and another test has those.
     let mut loops = scene.events();
-    loops.retain(|event| event["state"] == "loop");
+    loops.retain(|event| event["fields"]["state"] == "loop");
     located.retain(|name, _| !loops.iter().any(|event| event["name"] == **name));
     (serde_json::from_value(truth).unwrap(), located)
 }

@@ -141,6 +141,25 @@ fn a_stripped_program_keeps_its_states() {
 }
 
 #[test]
+fn the_headers_of_cxx_work_and_wait_at_the_line_that_uses_them() {
+    let scene = scene!();
+    for level in ["-O0", "-O2"] {
+        scene.shell(&format!(
+            "g++ {level} -g -std=c++20 -pthread $WORKLOADS/waits_std.cpp -o program"
+        ));
+        let episodes = record(&scene, &["--profile", "threads"], &["./program"]);
+        let states = [
+            ("mutex", "lock"),
+            ("barrier", "barrier"),
+            ("sort", WORK),
+            ("join", "join"),
+        ];
+        assert_states(&episodes, &states);
+        assert_locations(&episodes);
+    }
+}
+
+#[test]
 fn work_in_an_installed_library_is_at_the_line_that_calls_it() {
     let scene = scene!(crate::starpu::HEADERS);
     scene.shell(

@@ -15,7 +15,9 @@ const LAMBDAS: [&str; 5] = [
     "::{closure",
 ];
 
-/// A template's name can run to pages.
+/// A template's name can run to pages. Beyond the first length it loses its arguments, and beyond
+/// the second its end.
+const READABLE_BYTES: usize = 96;
 const MAX_BYTES: usize = 256;
 
 pub fn is_outlined(linker_name: &str) -> bool {
@@ -30,7 +32,7 @@ pub fn authored(linker_name: &str) -> Option<String> {
     if let Some(name) = of_fortran(stem) {
         return Some(name);
     }
-    let readable = without_abi_tags(&SymbolName::new(stem).readable());
+    let readable = without_type_brackets(without_abi_tags(&SymbolName::new(stem).readable()));
     let lambda = outside_templates(&readable).find(|(at, _)| is_lambda(&readable[*at..]));
     let name = lambda.map_or(&*readable, |(at, _)| without_parameters(&readable[..at]));
     (!name.is_empty()).then(|| name.to_owned())
@@ -57,16 +59,39 @@ pub fn plain(readable: &str) -> String {
 }
 
 pub fn shortened(name: &str) -> String {
-    match name.len() > MAX_BYTES {
-        true => format!("{}…", &name[..name.floor_char_boundary(MAX_BYTES)]),
-        false => name.to_owned(),
+    if name.len() <= READABLE_BYTES {
+        return name.to_owned();
     }
+    let (mut short, mut next) = (String::new(), 0);
+    for (at, c) in outside_templates(name) {
+        short.extend((at > next).then_some("<…>"));
+        short.push(c);
+        next = at + c.len_utf8();
+    }
+    short.extend((name.len() > next).then_some("<…>"));
+    if short.len() > MAX_BYTES {
+        short.truncate(short.floor_char_boundary(MAX_BYTES));
+        short.push('…');
+    }
+    short
 }
 
 /// gfortran calls the procedure `step` of the module `grid` `__grid_MOD_step`.
 fn of_fortran(linker_name: &str) -> Option<String> {
     let (module, procedure) = linker_name.strip_prefix("__")?.split_once("_MOD_")?;
     Some(format!("{module}::{}", procedure.split('.').next()?))
+}
+
+/// Of rustc's two manglings, the newer writes the method `Mutex::lock` as `<Mutex>::lock`.
+fn without_type_brackets(name: String) -> String {
+    let method = outside_templates(&name)
+        .next()
+        .map(|(at, _)| name.split_at(at));
+    let unwrapped = method.and_then(|(owner, method)| {
+        let owner = owner.strip_prefix('<')?.strip_suffix('>')?;
+        (!owner.contains(" as ")).then(|| format!("{owner}{method}"))
+    });
+    unwrapped.unwrap_or(name)
 }
 
 fn is_lambda(rest: &str) -> bool {
@@ -119,10 +144,22 @@ mod tests {
             ),
             ("_ZN4BodyclEi", Some("Body::operator()")),
             ("__grid_MOD_step._omp_fn.1", Some("grid::step")),
+            (
+                "_RNvMNtCs1_4pool4syncNtB2_5Mutex4lock",
+                Some("pool::sync::Mutex::lock"),
+            ),
             ("compress.part.0", Some("compress")),
         ] {
             assert_eq!(authored(linker_name).as_deref(), expected, "{linker_name}");
         }
+    }
+
+    #[test]
+    fn a_long_name_loses_its_arguments_before_its_end() {
+        let long = "long_name_".repeat(30);
+        assert_eq!(shortened("a<int>::b<c<d>>"), "a<int>::b<c<d>>");
+        assert_eq!(shortened(&format!("a<{long}>::b<c<d>>")), "a<…>::b<…>");
+        assert_eq!(shortened(&long), format!("{}…", &long[..MAX_BYTES]));
     }
 
     #[test]

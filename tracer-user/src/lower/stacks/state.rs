@@ -28,10 +28,11 @@ pub fn boundary(frames: &[Arc<Frame>]) -> Boundary {
         if let Some(scope) =
             owners.rposition(|owner| matches!(owner, Owner::Program | Owner::Library))
             && !serves_a_runtime(&frames[depth + 1..])
+            && !serves_a_wait(&frame.scopes[scope], &frames[depth + 1..])
         {
             return Boundary::Scope(depth, scope);
         }
-        let is_callback = frame.function().owner == Owner::Runtime && frame.call.is_computed;
+        let is_callback = is_of_a_runtime(frame) && frame.call.is_computed;
         if let Some(inner) = frames[..depth]
             .last()
             .filter(|_| is_callback)
@@ -48,15 +49,27 @@ pub fn boundary(frames: &[Arc<Frame>]) -> Boundary {
 }
 
 /// A runtime reaches the program only through pointers. What it calls by name, as StarPU does hwloc,
-/// is a library that it uses for itself. A lock runs none of the program's code either.
+/// is a library that it uses for itself. Its locks run none of the program's code either.
 fn serves_a_runtime(callers: &[Arc<Frame>]) -> bool {
-    let is_lock = |scope: &Scope| scope.purpose == Some(Purpose::Lock);
-    let verdict = callers.iter().find_map(|frame| {
-        let is_runtime = frame.function().owner == Owner::Runtime;
-        let locks = frame.scopes.iter().any(is_lock);
-        (is_runtime || locks).then_some(locks || frame.call.leaves_runtimes)
+    let mut runtimes = callers.iter().filter(|frame| is_of_a_runtime(frame));
+    runtimes.next().is_some_and(|frame| {
+        frame.call.leaves_runtimes || frame.function().purpose == Some(Purpose::Lock)
+    })
+}
+
+/// A wait from a header, such as `std::barrier`'s, is made of other functions from headers.
+fn serves_a_wait(scope: &Scope, callers: &[Arc<Frame>]) -> bool {
+    let callers = callers.iter().take_while(|frame| !is_of_a_runtime(frame));
+    let mut purposes = callers.flat_map(|frame| {
+        let own = frame.scopes.iter().filter_map(|scope| scope.purpose);
+        own.chain(frame.call.purpose)
     });
-    verdict == Some(true)
+    scope.owner == Owner::Library
+        && purposes.any(|purpose| !matches!(purpose, Purpose::Work | Purpose::Guarded))
+}
+
+fn is_of_a_runtime(frame: &Frame) -> bool {
+    frame.function().owner == Owner::Runtime
 }
 
 pub fn of(
