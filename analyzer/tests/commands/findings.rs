@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trace_format::Definition;
-use trace_format::definition::{Overhead, Run};
+use trace_format::definition::{Overhead, Run, Worker};
 
 use crate::builder::{Trace, assert_has, columns};
 
@@ -87,6 +87,20 @@ fn an_overloaded_worker() {
     for counts in [&[100, 0][..], &[100, 40], &[20, 100, 20, 20]] {
         assert_eq!(kinds(&batch(counts, 2, 0)), json!([["overloaded_worker"]]));
     }
+}
+
+#[test]
+fn a_device_is_not_overloaded_for_doing_more_than_the_cpus() {
+    let mut trace = batch(&[20, 100, 20, 20], 2, 0);
+    trace.define(Definition::Worker(Worker {
+        pid: trace.pid(),
+        runtime: "starpu".into(),
+        id: 1,
+        kind: Some("CUDA".into()),
+        ..Worker::default()
+    }));
+    let kinds = kinds(&trace).to_string();
+    assert!(!kinds.contains("overloaded_worker"), "{kinds}");
 }
 
 #[test]

@@ -60,6 +60,10 @@ pub fn overloaded_worker(report: &Report) -> Option<Diagnosis> {
     let running = report.cpus().unwrap_or(time.at_once).min(time.at_once);
     let mut shares: Vec<_> = time.workers.iter().collect();
     shares.sort_by_key(|worker| Reverse(worker.split.executing_ns));
+    // A device that does more than the CPUs may only be faster, or be the one that can run the tasks.
+    let kind = |id: u32| report.workers.get(id as usize).map(|worker| &worker.kind);
+    let wanted = kind(shares.first()?.worker);
+    shares.retain(|share| kind(share.worker) == wanted);
     let (busiest, others) = shares
         .split_first()
         .filter(|(_, others)| !others.is_empty())?;
