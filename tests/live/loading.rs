@@ -58,6 +58,21 @@ fn a_library_that_was_opened_unheld_is_a_loss() {
 }
 
 #[test]
+fn a_library_that_is_overwritten_in_place_is_warned_of() {
+    let scene = scene!();
+    build(&scene);
+    let mut tracer = scene.ready(&[&[TRACER, "run"], &VISIT[..], &["./swap"]].concat());
+    tracer.tell("!./libshuffle0.so");
+    tracer.await_stdout("did");
+    // The code stays the same, since other code could crash.
+    scene.shell("cp libshuffle1.so libshuffle0.so; touch -d tomorrow libshuffle0.so");
+    tracer.tell("!./libshuffle0.so");
+    let run = tracer.finish().success();
+    assert!(run.stderr.contains("overwritten in place"), "{run:?}");
+    assert!(scene.report()["events"]["lost"].is_null());
+}
+
+#[test]
 fn a_tracer_that_is_killed_while_it_holds_a_thread_changes_no_signal() {
     let scene = scene!();
     build(&scene);

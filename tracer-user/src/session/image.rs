@@ -1,9 +1,11 @@
 //! The probes of one process image.
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use trace_format::definition::Probes;
+use tracer_plan::Binary;
 use tracer_plan::plan::{Need, Obstacle, Plan, RuntimeTable, Site};
 
 use super::attacher::Attachment;
@@ -79,6 +81,19 @@ impl ProbedImage {
     /// `None` if the site's binary is not mapped now.
     pub fn mapping(&self, site: &Site) -> Option<&Mapping> {
         (self.plan.mappings.iter()).find(|mapping| Arc::ptr_eq(&mapping.binary, &site.binary))
+    }
+
+    /// A file that has changed since it was probed, and is mapped as it now is. The kernel keeps a
+    /// probe by its inode, with a copy of the old instruction.
+    pub fn overwritten(&self) -> Option<&Binary> {
+        let inode = |binary: &Binary| binary.file().metadata().ok().map(|it| (it.dev(), it.ino()));
+        let by_binary = (self.sites).chunk_by(|a, b| Arc::ptr_eq(&a.binary, &b.binary));
+        let mut gone = by_binary.filter(|sites| self.mapping(&sites[0]).is_none());
+        gone.find_map(|sites| {
+            let old = &sites[0].binary;
+            let mut mapped = self.plan.mappings.iter().map(|mapping| &*mapping.binary);
+            mapped.find(|new| new.path() == old.path() && inode(new) == inode(old))
+        })
     }
 
     pub fn is_copied(&self, site: &Site) -> bool {

@@ -267,7 +267,11 @@ impl Tracees {
         let (is_first, copied) = (image.sites.is_empty(), image.take_copied());
         let is_late =
             moment == Moment::Running && self.is_launched && (!is_first || image.hook.is_placed());
+        let overwritten = image.overwritten().map(|binary| {
+            format!("{binary} was overwritten in place while it had probes, which may now miss, repeat or disturb its code\n  trace the program anew, and remove a library before copying another to its name")
+        });
         let has_missed = !copied.is_empty()
+            || overwritten.is_some()
             || (sites.iter()).any(|site| is_late || image.mapping(site).is_none());
         sites.extend(copied);
         let Some(attachment) =
@@ -299,7 +303,7 @@ impl Tracees {
             warnings.extend(described.refused.clone());
         }
         if has_missed {
-            warnings.push(MISSED.to_owned());
+            warnings.push(overwritten.unwrap_or_else(|| MISSED.to_owned()));
         }
         let (diagnostics, profiles) = (&image.plan.diagnostics, &self.planning.planner.profiles);
         for warning in warnings.into_iter().chain(diagnostics.warnings(profiles)) {
