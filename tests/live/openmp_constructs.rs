@@ -2,12 +2,20 @@
 
 use serde_json::Value;
 
-use crate::harness::{BOTH_STARTS, LIBOMP, Report, Scene, Start};
+use crate::harness::{BOTH_STARTS, LIBOMP, Report, Scene, Start, TRACER};
 
 const WORKLOAD: &str = "openmp_constructs";
 
 fn trace(scene: &Scene, start: Start, options: &[&str], group: &str) -> (Value, Report) {
     scene.trace(start, options, &["./openmp_constructs", group])
+}
+
+/// Runs a hot loop until the tracer has switched `purpose` off. It may lose events meanwhile.
+fn trace_until_off(scene: &Scene, options: &[&str], group: &str, purpose: &str) -> (Value, Report) {
+    let command = [&[TRACER, "run"], options, &["./openmp_constructs", group]];
+    let mut tracer = scene.spawn(&command.concat());
+    tracer.await_stderr(purpose);
+    (tracer.finish().success().last_json(), scene.report())
 }
 
 fn in_state<'a>(report: &'a Report, state: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -92,12 +100,13 @@ fn a_wait_for_each_kind_of_lock_is_timed_and_named_by_its_place() {
 fn a_hot_lock_is_not_probed_for_long() {
     let scene = scene!("gcc", "clang", LIBOMP);
     scene.for_each_openmp_build(WORKLOAD, |build| {
-        let (truth, report) = trace(&scene, Start::Launched, &["--ring-size", "64M"], "hot-lock");
         if build.runtime == "libgomp" {
+            let (_, report) = trace(&scene, Start::Launched, &[], "hot-lock");
             // Its probes are on the path of a thread that must wait.
             assert_eq!((count(&report, "lock"), switched_off(&report)), (0, vec![]));
             return;
         }
+        let (truth, report) = trace_until_off(&scene, &[], "hot-lock", "libomp locks");
         assert_eq!(switched_off(&report), ["libomp locks"]);
         assert!(count(&report, "lock") < truth["waits"].as_u64().unwrap());
         assert!(report.reason("lock_waits").contains("cost too much"));
@@ -110,14 +119,23 @@ fn a_hot_lock_is_not_probed_for_long() {
 fn a_budget_holds_on_a_program_that_has_no_tasks() {
     let scene = scene!("gcc", "clang", LIBOMP);
     scene.for_each_openmp_build(WORKLOAD, |build| {
-        let options = ["--max-overhead", "0.1", "--ring-size", "64M"];
-        let (truth, report) = trace(&scene, Start::Launched, &options, "hot-regions");
+        let options = [
+            "--max-overhead",
+            "0.1",
+            "--ring-size",
+            "256K",
+            "--no-kernel",
+        ];
+        let last = format!("{} regions", build.runtime);
+        let (truth, report) = trace_until_off(&scene, &options, "hot-regions", &last);
         let mut off = switched_off(&report);
         off.sort_unstable();
         let expected = ["barriers", "loops", "regions"];
         assert_eq!(off, expected.map(|it| format!("{} {it}", build.runtime)));
         assert!(count(&report, "region") < truth["barriers"].as_u64().unwrap());
-        // What followed must not pass for idle time.
+        // What followed must pass neither for idle time nor for work.
+        let parts = &report["budget"]["parts"];
+        assert_eq!([&parts["useful"], &parts["serial"]], [0, 0], "{parts}");
         assert_eq!(report["utilisation"]["total"]["executing_ns"], Value::Null);
         assert!(report.reason("regions").contains("--max-overhead"));
     });

@@ -2,6 +2,7 @@
  * thread counts the constructs that it meets. */
 
 #include <omp.h>
+#include <poll.h>
 #include <string.h>
 
 #include "workload.h"
@@ -153,21 +154,27 @@ TRACED static void contend(void)
     }
 }
 
-/* It takes a free lock without pause, for a second. */
+/* A hot loop goes on until standard input has closed, however long the tracer takes to judge it. */
+static int goes_on(long turns)
+{
+    return turns == 0 || turns % 20000 || poll(&(struct pollfd){.events = POLLIN}, 1, 0) == 0;
+}
+
+/* It takes a free lock without pause. */
 TRACED static void hot_lock(void)
 {
 #pragma omp parallel num_threads(2)
 #pragma omp single
-    for (long end = now_ns() + 1000000000; now_ns() < end; waits++) {
+    for (; goes_on(waits); waits++) {
 #pragma omp critical
         sink++;
     }
 }
 
-/* It starts tiny regions without pause, for longer than the tracer takes to judge them. */
+/* It starts tiny regions without pause. */
 TRACED static void hot_regions(void)
 {
-    for (long end = now_ns() + 2500000000; now_ns() < end;) {
+    while (goes_on(barriers)) {
 #pragma omp parallel num_threads(1)
         {
             LOOP(schedule(dynamic, 1000), other_loops);
@@ -192,7 +199,8 @@ TRACED static void offload(void)
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
-    await_tracer();
+    if (strncmp(mode, "hot", 3))
+        await_tracer();
     for (int round = 0; round < ROUNDS; round++) {
         if (!strcmp(mode, "loops"))
             loops();

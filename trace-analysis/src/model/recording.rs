@@ -173,6 +173,11 @@ impl Recording {
         }
     }
 
+    /// Whether the spans of `subject` stop before the run does.
+    pub fn is_withdrawn(&self, owner: &Owner, subject: &str) -> bool {
+        (self.coverage(owner, subject)).is_some_and(|coverage| coverage.not_observable.is_some())
+    }
+
     /// What it has of the kernel's view.
     pub fn kernel_view(&self) -> KernelView {
         match (self.definitions).get(&Definition::KernelView(KernelView::default()), 0) {

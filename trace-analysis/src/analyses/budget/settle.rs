@@ -73,6 +73,7 @@ impl Settlement<'_> {
             let forks = self.sight.saw(Use::Region) || self.sight.saw(Use::Waiting);
             match stance {
                 Stance::Spinning => 0,
+                _ if self.sight.lost_regions => 0,
                 _ if ledger.is_first && forks => clocks[Lull::Serial],
                 _ if ledger.has_worked || ledger.was_in_runtime => 0,
                 _ if self.sight.has_work() && !ledger.is_first => 0,
@@ -82,7 +83,7 @@ impl Settlement<'_> {
         });
         let work = clocks.take(own_ns);
         draft.add_outside(own, work.total_ns() as f64);
-        if own == Part::Useful {
+        if own == Part::Useful && !self.sight.lost_regions {
             draft.alone_ns += work[Lull::Serial] as f64;
             if self.peers() == Part::Serial {
                 draft.alone_ns += work[Lull::Peers] as f64;
@@ -160,6 +161,9 @@ impl Settlement<'_> {
     /// The share of the time with no work in which there may have been some, begun or ready.
     fn doubted_share(&self) -> f64 {
         let Self { team, sight } = self;
+        if sight.lost_regions {
+            return 1.0;
+        }
         if sight.has_samples {
             return 0.0;
         }

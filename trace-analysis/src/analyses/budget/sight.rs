@@ -78,6 +78,8 @@ pub struct Sight {
     pub knows_ready: bool,
     /// Whether its spans of waiting stop before the run does.
     pub lost_states: bool,
+    /// Whether its regions do, after which parallel code cannot be told from serial.
+    pub lost_regions: bool,
     uses: u16,
 }
 
@@ -94,16 +96,17 @@ impl Sight {
         let view = recording.kernel_view();
         let owners = || team.sources.iter().map(|&source| directory.owner(source));
         let own = Vec::from_iter(team.sources.iter().filter_map(|source| timed.get(source)));
+        let is_withdrawn = |subject| owners().any(|owner| recording.is_withdrawn(owner, subject));
         let sight = Self {
             facts: facts.clone(),
             has_scheduling: view.no_scheduling.is_none(),
             has_samples: view.no_samples.is_none(),
             began_late: recording.began_late(owners().next()?),
             knows_ready: own.iter().any(|&&knows_ready| knows_ready),
-            lost_states: owners().any(|owner| {
-                let states = recording.coverage(owner, subject::WORKER_STATES);
-                states.is_some_and(|coverage| coverage.not_observable.is_some())
-            }),
+            lost_states: [subject::WORKER_STATES, subject::BARRIERS, subject::REGIONS]
+                .into_iter()
+                .any(is_withdrawn),
+            lost_regions: is_withdrawn(subject::REGIONS),
             uses: team.uses,
         };
         let is_seen = match sight.saw(Use::Executing) {

@@ -121,8 +121,8 @@ impl Tally {
                 picks_names: !filter.names.is_empty(),
             };
             // States from a part of the run would pass for the whole, and what followed for overhead.
-            let states = recording.coverage(owner, subject::WORKER_STATES);
-            if states.is_some_and(|coverage| coverage.not_observable.is_some()) {
+            let is_withdrawn = |subject| recording.is_withdrawn(owner, subject);
+            if is_withdrawn(subject::WORKER_STATES) {
                 for usage in STATES {
                     sight.uses &= !usage.bit();
                     (workers.values_mut()).for_each(|worker| worker.accounts.forget(usage));
@@ -149,10 +149,6 @@ impl Tally {
                 false => sight.saw(&[Region]),
             };
             // Without these, a part of the run would pass for idle, or its waits for work.
-            let is_withdrawn = |subject| {
-                let coverage = recording.coverage(owner, subject);
-                coverage.is_some_and(|coverage| coverage.not_observable.is_some())
-            };
             if !is_timed || is_withdrawn(subject::REGIONS) || is_withdrawn(subject::BARRIERS) {
                 continue;
             }
