@@ -1,4 +1,4 @@
-/* Prints the time of one step in nanoseconds.
+/* Prints the time of one step in nanoseconds: elapsed for `compute`, and else on the CPU.
  * Usage: switches compute | yield | futex
  * A step is a million multiplications, or a switch between two threads of one CPU, which yield or
  * sleep. */
@@ -68,7 +68,8 @@ static long alternate(void)
 int main(int argc, char **argv)
 {
     sleeps = strcmp(argv[1], "futex") == 0;
-    long start_ns = now_ns();
-    long steps = strcmp(argv[1], "compute") == 0 ? compute() : alternate();
-    printf("result %f %ld\n", (double)(now_ns() - start_ns) / steps, steps);
+    int computes = strcmp(argv[1], "compute") == 0;
+    long start_ns = now_ns(), steps = computes ? compute() : alternate();
+    double ns = computes ? now_ns() - start_ns : clock() * 1e9 / CLOCKS_PER_SEC;
+    printf("result %f %ld\n", ns / steps, steps);
 }

@@ -5,7 +5,7 @@ use tracer::engine::Lifecycle;
 use tracer::process::{FoundSleep, FoundThread};
 use tracer::sink::Sink;
 use tracer::sink::live::{self, LiveSink};
-use tracer_abi::kernel::kind::{PREEMPT, RUN, SAMPLE, SLEEP, WAKE, WAKING};
+use tracer_abi::kernel::kind::{EXIT, PREEMPT, RUN, SAMPLE, SLEEP, WAKE, WAKING};
 use tracer_abi::kernel::{Header, Registers, flag};
 use zerocopy::IntoBytes;
 
@@ -154,6 +154,21 @@ fn the_last_switches_of_a_thread_do_not_bring_it_back_from_its_end() {
             "thread_run",
             "thread_end"
         ]
+    );
+}
+
+#[test]
+fn a_thread_ends_once_whether_its_record_or_its_lifecycle_is_missing() {
+    let mut story = Story::new().watched();
+    for tid in [101, 102] {
+        story.kernel_with(0, tid, EXIT, flag::EXITING);
+    }
+    for tid in [102, 103] {
+        story.happen(PID, Lifecycle::ThreadEnd { tid });
+    }
+    assert_eq!(
+        lines(&story.stop_and_read()),
+        ["101 thread_end", "102 thread_end", "103 thread_end"]
     );
 }
 

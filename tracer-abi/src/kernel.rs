@@ -34,6 +34,8 @@ pub mod kind {
     pub const WAKE: u16 = 5;
     /// `detail` is the period in nanoseconds.
     pub const SAMPLE: u16 = 6;
+    /// The thread is ending. Its last switch has no record, since its process may be gone by then.
+    pub const EXIT: u16 = 7;
 }
 
 pub mod flag {

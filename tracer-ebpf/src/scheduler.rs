@@ -1,7 +1,7 @@
 //! The programs behind the kernel's view: the switches, wake-ups and samples of traced threads.
 //!
-//! They run for every thread of the host, so each first asks whether its thread is traced. All run
-//! with interrupts off, so none can meet another on its CPU, and each CPU has one scratch record.
+//! They run for every thread of the host, so each first asks whether its thread is traced. Those that copy
+//! a stack run with interrupts off, so one scratch record for each CPU is enough.
 
 #![no_std]
 #![no_main]
@@ -94,6 +94,14 @@ pub fn sched_wakeup(context: BtfTracePointContext) -> u32 {
             header.flags |= flag::ON_CPU;
         }
         write(&header);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+pub fn sched_process_exit(context: BtfTracePointContext) -> u32 {
+    if let Some(thread) = Task::argument(&context, 0).traced() {
+        write(&thread.header(now_ns(), kind::EXIT, 0));
     }
     0
 }

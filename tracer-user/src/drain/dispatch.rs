@@ -365,8 +365,10 @@ impl<S: Sink> Dispatch<S> {
                 }
             }
             Lifecycle::ThreadEnd { tid } => {
-                process.lowering.end_thread(tid, time_ns, sink);
-                process.emit(time_ns, tid, Kind::ThreadEnd {}, sink);
+                let threads = process.lowering.threads.as_mut();
+                if !threads.is_some_and(|threads| threads.take_exit(tid)) {
+                    process.end_thread(time_ns, tid, sink);
+                }
             }
         }
     }
@@ -443,7 +445,11 @@ impl<S: Sink> Receiver for Dispatch<S> {
 
     fn kernel_record(&mut self, record: &KernelRecord<'_>) {
         let Header {
-            time_ns, pid, kind, ..
+            time_ns,
+            pid,
+            tid,
+            kind,
+            ..
         } = record.header;
         self.settle(time_ns);
         if self.sink.full_ns().is_none()
@@ -453,6 +459,11 @@ impl<S: Sink> Receiver for Dispatch<S> {
                 .kernel_view(&mut self.sources, &mut self.sink)
         {
             match kind {
+                // The lifecycles tell of this too, but any process of the host can crowd those out.
+                kind::EXIT => {
+                    threads.note_exit(tid);
+                    process.end_thread(time_ns, tid, &mut self.sink);
+                }
                 // A sample stands for itself, whatever else is lost.
                 kind::SAMPLE => threads.record(record, &mut around),
                 _ if self.kernel_gap.reaches(time_ns) => self.kernel_gap.drop_record(),

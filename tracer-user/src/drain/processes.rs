@@ -116,6 +116,11 @@ impl RecordedProcess {
         }
     }
 
+    pub fn end_thread(&mut self, time_ns: u64, tid: u32, output: &mut dyn Output) {
+        self.lowering.end_thread(tid, time_ns, output);
+        self.emit(time_ns, tid, Kind::ThreadEnd {}, output);
+    }
+
     /// Makes an event that belongs to no runtime.
     pub fn emit(&self, time_ns: u64, tid: u32, kind: Kind<'_>, output: &mut dyn Output) {
         let source = Source {

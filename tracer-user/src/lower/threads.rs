@@ -14,7 +14,7 @@ use super::places::{Code, Places};
 use super::thread_workers::ThreadWorkers;
 use crate::process::FoundThread;
 
-/// Threads that end while a census is awaited are remembered up to this number.
+/// Threads that have ended are remembered up to this number.
 const MAX_ENDED: usize = 1 << 16;
 
 pub struct Threads {
@@ -22,6 +22,8 @@ pub struct Threads {
     all: HashMap<u32, Thread>,
     /// While a census is awaited, the threads that it may list though they have ended since.
     ended: Option<HashSet<u32>>,
+    /// The threads whose end has had its record here, and has yet to be told by the engine's lifecycles.
+    exited: HashSet<u32>,
     workers: Option<ThreadWorkers>,
 }
 
@@ -53,6 +55,7 @@ impl Threads {
             pid,
             all: HashMap::default(),
             ended: Some(HashSet::default()),
+            exited: HashSet::default(),
             workers: are_workers.then(|| ThreadWorkers::new(pid, output)),
         }
     }
@@ -158,6 +161,18 @@ impl Threads {
         if let Some(ended) = self.ended.as_mut().filter(|ended| ended.len() < MAX_ENDED) {
             ended.insert(tid);
         }
+    }
+
+    pub fn note_exit(&mut self, tid: u32) {
+        if self.exited.len() >= MAX_ENDED {
+            self.exited.clear();
+        }
+        self.exited.insert(tid);
+    }
+
+    /// Whether the thread's end is in the trace already. It says so once.
+    pub fn take_exit(&mut self, tid: u32) -> bool {
+        self.exited.remove(&tid)
     }
 
     /// Records were lost, so each thread is unknown until its next one, or the next census.

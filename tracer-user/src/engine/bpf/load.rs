@@ -121,10 +121,6 @@ impl Engine for Bpf {
 
     fn take_kernel_loss(&mut self) -> Option<(u64, u64)> {
         let losses = self.kernel.losses.as_ref()?;
-        // A thread whose end was lost would seem to run for ever.
-        let ends = self.sideband.loss.take();
-        let records = (losses.take_time()).map(|since_ns| (since_ns, losses.take_count(0)));
-        let both = ends.into_iter().chain(records);
-        both.reduce(|(a_ns, a), (b_ns, b)| (a_ns.min(b_ns), a + b))
+        Some((losses.take_time()?, losses.take_count(0)))
     }
 }

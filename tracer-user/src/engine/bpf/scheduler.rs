@@ -24,7 +24,12 @@ use crate::sys::{Losses, Ring};
 /// Rebuilt from `tracer-ebpf/` by `scripts/build-bpf`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("scheduler.bpf.o");
 
-const TRACEPOINTS: [&str; 3] = ["sched_switch", "sched_waking", "sched_wakeup"];
+const TRACEPOINTS: [&str; 4] = [
+    "sched_switch",
+    "sched_waking",
+    "sched_wakeup",
+    "sched_process_exit",
+];
 
 /// On a larger machine, CPUs share rings.
 const MOST_RINGS: usize = MAX_RINGS / 8;

@@ -23,10 +23,7 @@ const IS_EXEC: u16 = 1 << 13;
 
 #[derive(Default)]
 pub struct Sideband {
-    /// Since when records were lost, and how many.
-    pub loss: Option<(u64, u64)>,
-    /// Each has the time of the last record that it gave.
-    buffers: Vec<(Sampler, u64)>,
+    buffers: Vec<Sampler>,
 }
 
 impl Sideband {
@@ -39,27 +36,19 @@ impl Sideband {
         builder.clockid(Clock::MONOTONIC);
         let cpus = aya::util::online_cpus().map_err(|(_, error)| error)?;
         let open = |cpu: u32| builder.one_cpu(cpu as usize).build()?.sampled(BUFFER_BYTES);
-        let buffers = cpus.into_iter().map(open).map(|buffer| Ok((buffer?, 0)));
-        Ok(Self {
-            loss: None,
-            buffers: buffers.collect::<io::Result<_>>()?,
-        })
+        let buffers = cpus.into_iter().map(open).collect::<io::Result<_>>()?;
+        Ok(Self { buffers })
     }
 
     pub fn read(&mut self, mut take: impl FnMut(u64, u32, Lifecycle)) {
-        for (buffer, time_ns) in &mut self.buffers {
+        for buffer in &mut self.buffers {
             while let Some(record) = buffer.next_record() {
-                let Ok(parsed) = record.parse_record() else {
-                    continue;
-                };
-                if let Record::Lost(lost) = &parsed {
-                    self.loss.get_or_insert((*time_ns, 0)).1 += lost.lost;
-                }
                 // The time is all that was asked to follow each record.
-                let last_word = record.to_contiguous().last_chunk().copied();
-                *time_ns = last_word.map_or(*time_ns, u64::from_ne_bytes);
-                if let Some((pid, lifecycle)) = decode(parsed, record.misc()) {
-                    take(*time_ns, pid, lifecycle);
+                if let Some(time) = record.to_contiguous().last_chunk()
+                    && let Ok(parsed) = record.parse_record()
+                    && let Some((pid, lifecycle)) = decode(parsed, record.misc())
+                {
+                    take(u64::from_ne_bytes(*time), pid, lifecycle);
                 }
             }
         }
