@@ -40,7 +40,10 @@ fn diagnose(scene: &Scene, options: &[&str], causes: &[Cause]) {
             }
             assert_eq!(findings[0]["kind"], kind);
             if truth["line"] != 0 {
-                assert_eq!(findings[0]["where"]["line"], truth["line"]);
+                // A loop may be at its directive, or at the `for` below that.
+                let [found, planted] = [&findings[0]["where"]["line"], &truth["line"]]
+                    .map(|line| line.as_u64().unwrap());
+                assert!(found == planted || cause == LOPSIDED.0 && found == planted + 1);
             }
         }
     }

@@ -203,6 +203,20 @@ fn a_thread_that_is_born_while_switches_are_lost_is_not_known_to_run() {
 }
 
 #[test]
+fn a_wait_for_a_thread_that_the_tracer_holds_is_the_tracers() {
+    let mut trace = program("libgomp");
+    trace
+        .region([0, 80])
+        .thread_sleep(80 * MS, "tracer", "", "");
+    trace
+        .born(43, 0)
+        .region([0, 80])
+        .at(80 * MS, Kind::ThreadEnd {})
+        .exit(100);
+    assert_eq!(parts(&trace), json!({"useful": 160, "tracer": 40}));
+}
+
+#[test]
 fn a_thread_that_is_no_worker_takes_an_idle_ones_place() {
     let mut trace = program("starpu");
     trace

@@ -25,6 +25,9 @@ static long useful_ns;
 #define IS(name) (!strcmp(cause, name))
 #define HERE (cause_line = __LINE__)
 
+/* A sleep that ended its function would be a tail call, which leaves no frame to find the line by. */
+#define NAP(ns) do { HERE, usleep((ns) / 1000); __asm__ volatile(""); } while (0)
+
 static inline long cpu_ns(void)
 {
     struct timespec now;

@@ -11,9 +11,10 @@ static void run_task(void *buffers[], void *argument)
         work(is_sick ? 4 * MS : 10 * MS);
     else if (IS("tiny") && is_sick)
         steps(TINY_STEPS);
-    else if (IS("sleep") && is_sick)
-        work(2 * MS), HERE, usleep(8000);
-    else if (IS("lock") && is_sick) {
+    else if (IS("sleep") && is_sick) {
+        work(7 * MS);
+        NAP(7 * MS);
+    } else if (IS("lock") && is_sick) {
         work(MS / 10);
         HERE, pthread_mutex_lock(&lock);
         work(8 * MS);

@@ -16,9 +16,10 @@ static void run_task(int number)
         work(is_sick ? 2 * MS : 5 * MS);
     else if (IS("tiny") && is_sick)
         steps(TINY_STEPS);
-    else if (IS("sleep") && is_sick)
-        work(MS), HERE, usleep(4000);
-    else if (IS("lock") && is_sick) {
+    else if (IS("sleep") && is_sick) {
+        work(5 * MS);
+        NAP(5 * MS);
+    } else if (IS("lock") && is_sick) {
         work(MS / 10);
         HERE, lock.lock();
         work(5 * MS);

@@ -60,9 +60,9 @@ static void *run(void *number)
         UNLOCK(&lock);
     }
     for (int i = 0; IS("sleep") && (i < 50 || is_endless); i++) {
-        work(is_sick ? MS : 5 * MS);
+        work(5 * MS);
         if (is_sick)
-            HERE, usleep(4000);
+            NAP(5 * MS);
     }
     if (IS("serial"))
         work(is_sick ? 100 * MS : 250 * MS);

@@ -168,7 +168,8 @@ impl Judge<'_> {
         let largest = kinds
             .max_by_key(|kind| kind.parts[part])
             .filter(|kind| kind.parts[part] > Some(0));
-        let name = largest.and_then(|kind| kind.name.clone());
+        // Any kind may lose its CPU, and none is to blame.
+        let name = largest.and_then(|kind| kind.name.clone().filter(|_| part != Preempted));
         Finding {
             gain: Some(self.gain(share)),
             location: self.location(part, name.as_deref()),
@@ -209,7 +210,6 @@ impl Judge<'_> {
             Serial => seen(&[Serial]).or_else(|| seen(&[Blocked])),
             Lock | Blocked => seen(&[part]).or_else(of_kind),
             Imbalance | Dependencies if name.is_none() => seen(&[Useful, Serial]),
-            Preempted => None,
             _ => of_kind(),
         }
     }

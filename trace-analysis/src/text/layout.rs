@@ -38,8 +38,13 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let is_brief = |row: &&Latency| !matches!(row.metric, Metric::StealToStart | Metric::Copy);
     let brief = report.latency.iter().take_while(is_brief).count();
     latency::tables(report, &report.latency[..brief], BRIEF_ROWS, &mut page);
-    matrix::steals(report, BRIEF_ROWS, &mut page);
-    matrix::migrations(report, BRIEF_ROWS, &mut page);
+    let is_moved = |total: Option<u64>| total > Some(0) || report.tasks != Some(0);
+    if is_moved(report.steals.as_ref().map(|steals| steals.total)) {
+        matrix::steals(report, BRIEF_ROWS, &mut page);
+    }
+    if is_moved(report.migrations.as_ref().map(|moves| moves.total)) {
+        matrix::migrations(report, BRIEF_ROWS, &mut page);
+    }
     matrix::copies(report, BRIEF_ROWS, &mut page);
     matrix::messages(report, BRIEF_ROWS, &mut page);
     overview::instants(report, BRIEF_ROWS, &mut page);

@@ -60,7 +60,7 @@ pub fn all(report: &Report, most_rows: usize, page: &mut Page) {
 
 pub fn table(report: &Report, time: &Utilisation, most_rows: usize, page: &mut Page) {
     let count = time.workers.len();
-    let tasks = report.tasks.map_or(String::new(), |tasks| {
+    let tasks = (report.tasks.filter(|&tasks| tasks > 0)).map_or(String::new(), |tasks| {
         format!("{} on ", counted(tasks, "task"))
     });
     let imbalance = (time.imbalance.filter(|_| count > 1)).map_or(String::new(), |ratio| {

@@ -19,13 +19,15 @@ pub enum Lull {
     Ready,
     /// The threads that it waits for have no CPU.
     Starved,
+    /// The tracer holds a thread, and nothing else is under way.
+    Held,
     /// Events were lost.
     Gap,
 }
 
 impl Lull {
     /// In the order in which time outside any task is likely to be a thread's own work.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Serial,
         Self::Peers,
         Self::Handover,
@@ -33,6 +35,7 @@ impl Lull {
         Self::Imbalance,
         Self::Ready,
         Self::Starved,
+        Self::Held,
         Self::Gap,
     ];
 }

@@ -214,7 +214,7 @@ impl Ledger {
             Use::Overhead => (Account::Part(Part::Runtime), Role::Serving),
             Use::Unknown => (Account::Part(Part::Unknown), Role::Idle),
             Use::Progress | Use::Idle | Use::Waiting => (self.waiting(), Role::Idle),
-            Use::Nothing => self.outside(),
+            Use::Nothing => self.outside(team),
         };
         match account {
             Account::Part(_) => self.since[Lull::Gap] = team.clocks[Lull::Gap],
@@ -261,10 +261,12 @@ impl Ledger {
     }
 
     #[inline(always)]
-    fn outside(&self) -> (Account, Role) {
+    fn outside(&self, team: &Team) -> (Account, Role) {
+        let is_submitter = self.is_first && !self.has_worked && team.queued_by_first > 0;
+        let is_at_work = self.is_in_own_code || is_submitter;
         let (account, is_at_work) = match self.state {
-            Some(ThreadState::Running) => (Account::Idle(Stance::Running), self.is_in_own_code),
-            Some(ThreadState::Runnable) => (Account::Idle(Stance::Runnable), self.is_in_own_code),
+            Some(ThreadState::Running) => (Account::Idle(Stance::Running), is_at_work),
+            Some(ThreadState::Runnable) => (Account::Idle(Stance::Runnable), is_at_work),
             // A thread that only ever sleeps must not make the others seem to wait for it.
             Some(ThreadState::Asleep(sleep)) => (asleep_outside(sleep), false),
             None => (Account::Part(Part::Unknown), false),
@@ -272,6 +274,7 @@ impl Ledger {
         let role = match (is_at_work, self.is_first) {
             (true, true) => Role::Serial,
             (true, false) => Role::Peer,
+            _ if account == Account::Part(Part::Tracer) => Role::Held,
             (false, _) => Role::Idle,
         };
         (account, role)

@@ -136,6 +136,7 @@ impl Settlement<'_> {
                 Lull::Handover => Part::Runtime,
                 Lull::Imbalance => Part::Imbalance,
                 Lull::Starved => Part::Preempted,
+                Lull::Held => Part::Tracer,
                 Lull::Gap => Part::Unknown,
                 Lull::Dependencies | Lull::Ready if !sight.knows_ready => Part::Unknown,
                 Lull::Dependencies => Part::Dependencies,
@@ -151,8 +152,8 @@ impl Settlement<'_> {
                 }
             };
             draft.parts[part] += ns;
-            // A wait for a thread that has no CPU is no kind's fault.
-            if part == Part::Preempted {
+            // A wait for a thread that cannot run is no kind's fault.
+            if matches!(part, Part::Preempted | Part::Tracer) {
                 draft.outside[part] += ns;
             }
         }

@@ -16,10 +16,12 @@ pub enum Role {
     InRegion,
     /// It is busy on a task's behalf, as when it fetches data.
     Serving,
-    /// It is the first thread, and runs its own code outside any task or region.
+    /// It is the first thread, and runs its own code or submits tasks, outside any task or region.
     Serial,
     /// The same, for any other thread.
     Peer,
+    /// The tracer holds it, outside any task or region.
+    Held,
     #[default]
     Idle,
 }
@@ -148,6 +150,8 @@ impl Team {
             (Lull::Handover, starved(Idle) > 0)
         } else if count(Peer) > 0 {
             (Lull::Peers, starved(Peer) + starved(Serial) > 0)
+        } else if count(Held) > 0 && count(Serial) == 0 {
+            (Lull::Held, false)
         } else {
             (Lull::Serial, starved(Serial) + self.late > 0)
         };
