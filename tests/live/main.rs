@@ -23,6 +23,7 @@ mod errors;
 mod findings;
 mod flight;
 mod harm;
+mod hot;
 mod kernel;
 mod killed;
 mod lifecycle;

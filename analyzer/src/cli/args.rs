@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use clap::builder::PossibleValue;
 use clap::{Args, Subcommand, ValueEnum};
 use command_manual::Manual;
 use indicatif::ProgressBar;
@@ -39,6 +41,8 @@ pub enum Command {
         #[arg(long)]
         per_thread: bool,
     },
+    /// The hottest functions and lines of each kind of task, and where threads spin and sleep
+    Hot(TableArgs),
     /// Tasks stolen, by thief and victim and by name
     Steals(TableArgs),
     /// Bytes copied between memory nodes, with sizes and bandwidth
@@ -132,10 +136,42 @@ pub struct ExportArgs {
     pub input: Input,
     /// The format to write
     #[arg(long, value_enum, value_name = "FORMAT")]
-    pub to: Target,
+    pub to: ExportFormat,
     /// The file to write, or the folder for projections and parquet
     #[arg(short, long, value_name = "PATH")]
     pub output: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+pub enum ExportFormat {
+    /// These are written event by event.
+    Streamed(Target),
+    /// This is a part of a report.
+    Folded,
+}
+
+impl ValueEnum for ExportFormat {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<ExportFormat>> = LazyLock::new(|| {
+            let streamed = Target::value_variants().iter().copied();
+            Vec::from_iter(
+                streamed
+                    .map(ExportFormat::Streamed)
+                    .chain([ExportFormat::Folded]),
+            )
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Streamed(target) => target.to_possible_value(),
+            Self::Folded => Some(
+                PossibleValue::new("folded")
+                    .help("Stacks with their microseconds, for a flame graph"),
+            ),
+        }
+    }
 }
 
 #[derive(Args)]

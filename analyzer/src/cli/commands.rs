@@ -6,14 +6,15 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use terminal_size::{Width, terminal_size_of};
+use trace_analysis::analyses::hot::Depth;
 use trace_analysis::analyses::tree::TreeShape;
 use trace_analysis::model::limits::GRAPH;
 use trace_analysis::report::{Options, Topic};
 use trace_analysis::text::names::COLUMNS;
 
-use super::args::Command;
+use super::args::{Command, ExportFormat};
 use super::console::tell;
-use super::reports::{Regression, diff, page, report, table};
+use super::reports::{Regression, diff, folded, page, report, table};
 use super::{convert, dump};
 
 /// Reports what a task runtime did, from the traces that `tracer` recorded.
@@ -57,12 +58,21 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
             lifetimes,
             kernel,
         } => return dump::dump(document, *lifetimes, *kernel, out),
-        Command::Export(args) => return convert::export(args),
+        Command::Export(args) => {
+            return match args.to {
+                ExportFormat::Streamed(target) => convert::export(args, target),
+                ExportFormat::Folded => folded(&args.input, &args.output),
+            };
+        }
         Command::Stats(args) => return convert::stats(args, out),
         Command::Manual(manual) => return manual.write(Cli::command(), out),
         Command::Budget(args) => (Topic::Budget, args),
         Command::Steals(args) => (Topic::Steals, args),
         Command::Copies(args) => (Topic::Copies, args),
+        Command::Hot(args) => {
+            options.hot = Some(Depth::Whole);
+            (Topic::Hot, args)
+        }
         Command::Workers(args) => {
             options.over_time = true;
             (Topic::Workers, args)

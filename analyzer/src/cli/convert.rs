@@ -55,7 +55,7 @@ pub fn stats(args: &StatsArgs, out: &mut impl Write) -> Result<()> {
     check_complete(&quality, args.strict)
 }
 
-pub fn export(args: &ExportArgs) -> Result<()> {
+pub fn export(args: &ExportArgs, target: export::Target) -> Result<()> {
     let (files, read) = (&once_each(&args.input.files), &args.input.read);
     let filter = read.filter()?;
     refuse_to_overwrite(&args.input.files, &args.output)?;
@@ -68,14 +68,14 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         path.is_dir() || path.extension().is_some_and(|extension| extension == "sts")
     };
     ensure!(
-        args.to != export::Target::Projections
+        target != export::Target::Projections
             || !args.output.exists()
             || (files.iter().filter(is_run)).all(|run| folder(run) != folder(&args.output)),
         "{} is among the logs to be read. Give -o another folder",
         args.output.display()
     );
     let reading = read.hints.reading(progress(files));
-    let exported = export::export(files, &filter, &reading, args.to, &args.output)?;
+    let exported = export::export(files, &filter, &reading, target, &args.output)?;
     drop(reading);
     let quality = quality_of(exported.recordings, &filter)?;
     tell(&format!("Wrote {}", args.output.display()));

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use trace_analysis::analyses::hot::Depth;
 use trace_analysis::model::limits::BRIEF_GRAPH;
 use trace_analysis::report::diff::Diff;
 use trace_analysis::report::{Options, Report, Topic};
@@ -17,7 +18,7 @@ use super::console::{
     CANNOT_WRITE, MIXED_UNITS, OutputFile, adopt_time_unit, check_complete, once_each, progress,
     tell, tell_notes,
 };
-use crate::render::{csv, html, json};
+use crate::render::{csv, folded, html, json};
 
 /// Has an exit status of its own, so that a script can tell a slower run from a broken one.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +50,7 @@ fn analyze(files: &[PathBuf], read: &ReadArgs, options: Options) -> Result<Repor
 pub fn report(args: &DocumentArgs, out: &mut impl Write) -> Result<()> {
     let options = Options {
         graph: Some(BRIEF_GRAPH),
+        hot: Some(Depth::Hottest),
         ..Options::default()
     };
     let report = analyze(&args.input.files, &args.input.read, options)?;
@@ -72,6 +74,7 @@ pub fn table(topic: Topic, args: &TableArgs, options: Options, out: &mut impl Wr
     .context(CANNOT_WRITE)?;
     if args.format == TableFormat::Csv {
         tell_notes(&report.quality);
+        text::hot::notes(&report).iter().for_each(|note| tell(note));
         for reason in report.critical_path.iter().flat_map(|graph| &graph.missing) {
             tell(&format!("Missing from the critical path: {reason}"));
         }
@@ -118,5 +121,32 @@ pub fn page(input: &Input, output: &Path) -> Result<()> {
     let report = analyze(&input.files, &input.read, options)?;
     file.write(|out| html::page(&report, out))?;
     tell(&format!("Wrote {}", output.display()));
+    check_complete(&report.quality, input.read.strict)
+}
+
+pub fn folded(input: &Input, output: &Path) -> Result<()> {
+    let file = OutputFile::claim(&input.files, output)?;
+    let options = Options {
+        hot: Some(Depth::Whole),
+        ..Options::default()
+    };
+    let report = analyze(&input.files, &input.read, options)?;
+    let Some(hot) = report.hot.as_ref().filter(|hot| !folded::is_empty(hot)) else {
+        tell_notes(&report.quality);
+        bail!(match report.hot {
+            None => "stacks are not observable without samples or switches, so nothing was written",
+            Some(_) => {
+                "no sample or sleep was recorded in this part of the run, so nothing was written. \
+                 Record for longer, or select more"
+            }
+        });
+    };
+    file.write(|out| folded::write(hot, &report.locations, out))?;
+    tell(&format!(
+        "Wrote {}, in microseconds and without the sleep of idle threads",
+        output.display()
+    ));
+    tell_notes(&report.quality);
+    text::hot::notes(&report).iter().for_each(|note| tell(note));
     check_complete(&report.quality, input.read.strict)
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use trace_analysis::analyses::budget::{Part, Parts};
+use trace_analysis::analyses::hot::HotKind;
 use trace_analysis::analyses::latency::Latency;
 use trace_analysis::analyses::members::Identity;
 use trace_analysis::analyses::tree::Branch;
@@ -20,6 +21,8 @@ const WORKERS: &str = "worker,name,window_ns,executing_ns,matching_ns,fetching_n
                        idle_ns,idle_with_ready_ns,idle_no_ready_ns,unknown_ns";
 const CRITICAL_PATH: &str = "name,count,total_ns,share,work_ns,span_ns,parallelism,best_speedup";
 const TREE: &str = "id,parent,depth,host,pid,tid,metric,name,state,count,total_ns,self_ns,share";
+const HOT: &str =
+    "within,name,state,status,activity,cause,function,file,line,count,self_ns,total_ns";
 const DIFF: &str = "metric,name,state,measure,before,after,change,regressed";
 
 pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<()> {
@@ -84,6 +87,10 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
                 path.map(move |row| (text(&row.name), row.count, row.total_ns, row.share, whole))
             });
             table(CRITICAL_PATH, rows, out)
+        }
+        Topic::Hot => {
+            let kinds = report.hot.iter().flat_map(|hot| &hot.kinds);
+            table(HOT, kinds.flat_map(hot_kind), out)
         }
         Topic::Tree => table(TREE, report.tree.iter().map(branch), out),
     }
@@ -163,6 +170,38 @@ fn branch(branch: &Branch) -> impl serde::Serialize {
         ),
         (branch.count, branch.total_ns, branch.self_ns, branch.share),
     )
+}
+
+/// A row for each function on a CPU, for each cause and stack of sleep, and for the time runnable.
+fn hot_kind(kind: &HotKind) -> impl Iterator<Item: serde::Serialize> {
+    let functions = kind.on_cpu.iter().flat_map(|time| &time.functions);
+    let functions = functions.map(|row| {
+        let place = (Some(text(&row.function)), None, None);
+        let times = (Some(row.self_samples), row.self_ns, row.total_ns);
+        (("running", row.activity, None), place, times)
+    });
+    let sleeps = kind
+        .off_cpu
+        .iter()
+        .flat_map(|time| &time.sleeps)
+        .map(|row| {
+            let status = if row.waiting { "waiting" } else { "blocked" };
+            let place = row.location.as_ref().map(|place| {
+                let file = place.file.as_deref().map(text);
+                (Some(text(&place.function)), file, place.line)
+            });
+            let times = (Some(row.count), row.total_ns, row.total_ns);
+            (
+                (status, row.activity, Some(row.cause)),
+                place.unwrap_or_default(),
+                times,
+            )
+        });
+    let runnable = (kind.off_cpu.iter().map(|time| time.runnable_ns))
+        .filter(|&ns| ns > 0)
+        .map(|ns| (("runnable", None, None), Default::default(), (None, ns, ns)));
+    let names = || [&kind.name, &kind.state].map(|name| name.as_deref().map(text));
+    (functions.chain(sleeps).chain(runnable)).map(move |row| (kind.within, names(), row))
 }
 
 fn latency(row: &Latency) -> impl serde::Serialize {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use trace_analysis::analyses::budget::Budget;
 use trace_analysis::analyses::copies::CopyLink;
 use trace_analysis::analyses::graph::CriticalPath;
+use trace_analysis::analyses::hot::Hot;
 use trace_analysis::analyses::latency::Latency;
 use trace_analysis::analyses::members::{Node, Worker};
 use trace_analysis::analyses::provenance::Quality;
@@ -64,6 +65,9 @@ enum Part<'a> {
     CriticalPath {
         critical_path: &'a Option<CriticalPath>,
     },
+    Hot {
+        hot: &'a Option<Hot>,
+    },
     Tree {
         workers: &'a [Worker],
         tree: &'a [Branch],
@@ -113,6 +117,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
             over_time,
         },
         Topic::CriticalPath => Part::CriticalPath { critical_path },
+        Topic::Hot => Part::Hot { hot: &report.hot },
         Topic::Tree => Part::Tree { workers, tree },
     };
     write(Excerpt { quality, part }, out)

@@ -2,6 +2,7 @@
 
 pub mod csv;
 pub mod dump;
+pub mod folded;
 pub mod html;
 pub mod json;
 pub mod stats;

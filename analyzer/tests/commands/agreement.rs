@@ -11,9 +11,11 @@ use trace_analysis::report::Live;
 use trace_format::{Kind, LossScope};
 
 use crate::builder::{Trace, folder, run_in};
+use crate::golden::{EXPORTS, files};
 
 const PIDS: [u32; 2] = [42, 43];
 const WORKERS: u32 = 3;
+const END_NS: u64 = 10_000;
 const NAMES: [&str; 3] = ["gemm", "gemv", "potrf"];
 
 #[derive(Clone, Debug)]
@@ -29,6 +31,8 @@ struct Job {
     delays_ns: [u64; 4],
     /// One of its events could not be read.
     unreadable: Option<LossScope>,
+    /// Its thread sleeps through it, rather than is sampled in it.
+    sleeps: bool,
 }
 
 fn job() -> impl Strategy<Value = Job> {
@@ -37,14 +41,14 @@ fn job() -> impl Strategy<Value = Job> {
     let parts = (0..PIDS.len(), 0..WORKERS, prop::sample::select(&NAMES[..]));
     (
         parts,
-        any::<[bool; 3]>(),
+        any::<[bool; 4]>(),
         prop::array::uniform4(1..40_u64),
         unreadable,
     )
         .prop_map(
             |(
                 (process, worker, name),
-                [is_named_early, is_stolen, has_copy],
+                [is_named_early, is_stolen, has_copy, sleeps],
                 delays_ns,
                 unreadable,
             )| Job {
@@ -56,6 +60,7 @@ fn job() -> impl Strategy<Value = Job> {
                 has_copy,
                 delays_ns,
                 unreadable,
+                sleeps,
             },
         )
 }
@@ -76,8 +81,17 @@ fn filter() -> impl Strategy<Value = String> {
 }
 
 /// Every event that falls in a gap is dropped, as a full ring would.
-fn trace(jobs: &[Job], gaps: &[(u64, u64)]) -> Trace {
+fn trace(jobs: &[Job], gaps: &[(u64, u64)], has_kernel: bool) -> Trace {
     let mut trace = Trace::bare("n1");
+    trace.end_at(END_NS);
+    if has_kernel {
+        // These are of threads that no runtime knows, before any other event and after all.
+        trace.kernel_view().thread(7).thread_run(0);
+        trace
+            .process(44)
+            .kernel_loss([300, 350], 2)
+            .thread_run(END_NS - 1);
+    }
     for pid in PIDS {
         trace.runtime(pid, "starpu").workers(WORKERS);
     }
@@ -152,6 +166,17 @@ fn trace(jobs: &[Job], gaps: &[(u64, u64)]) -> Trace {
                 }
                 _ => trace.at(time_ns, kind),
             };
+            match (kind, has_kernel, job.sleeps) {
+                (Kind::TaskStart { .. }, true, true) => {
+                    trace
+                        .thread_sleep(time_ns, "io", "", "f@f.c:1 > read")
+                        .thread_run(*free_ns);
+                }
+                (Kind::TaskStart { .. }, true, false) => {
+                    trace.sample(time_ns, job.delays_ns[3] * 1000, "", "f@f.c:2");
+                }
+                _ => {}
+            }
         }
     }
     trace
@@ -233,9 +258,13 @@ fn check_dump(dump: &str, report: &Value) {
     assert_eq!(report["copies"]["count"], count("copy"));
 }
 
-fn check_page(page: &str, report: &Value) {
+fn page_data(page: &str) -> Value {
     let (_, data) = page.split_once("application/json\">").unwrap();
-    let data: Value = data.split_once("</script>").unwrap().0.parse().unwrap();
+    data.split_once("</script>").unwrap().0.parse().unwrap()
+}
+
+fn check_page(page: &str, report: &Value) {
+    let data = page_data(page);
     assert_eq!(
         report["steals"]["total"],
         data["arrows"].as_array().unwrap().len()
@@ -249,6 +278,64 @@ fn check_page(page: &str, report: &Value) {
             sum(blocks.map(|block| block[1].as_u64().unwrap()))
         );
     }
+}
+
+/// Each task has one sleep of its own length, or one sample with that length in microseconds.
+fn check_hot(folder: &Path, filter: &str, report: &Value, is_lossless: bool) {
+    let hot = run_in(folder, &format!("hot --format json{filter}")).json();
+    let kinds = hot["hot"]["kinds"].as_array().unwrap().iter();
+    let total = |within: Option<&str>, part: &str, key: &str| -> u64 {
+        let kinds = (kinds.clone()).filter(|kind| within.is_none_or(|word| kind["within"] == word));
+        kinds.map(|kind| kind[part][key].as_u64().unwrap()).sum()
+    };
+    // A window cuts sleeps, and counts tasks whole.
+    if is_lossless && report["filter"]["from_ns"].is_null() {
+        let sampled_ns = total(Some("task"), "on_cpu", "useful_ns") / 1000;
+        let asleep_ns = total(Some("task"), "off_cpu", "blocked_ns");
+        assert_eq!(measured(report, "execution").1, sampled_ns + asleep_ns);
+    }
+    let hottest = report["hot_functions"][0]["samples"].as_u64();
+    assert_eq!(hot["hot"]["samples"], hottest.unwrap_or(0));
+
+    let folded = run_in(
+        folder,
+        &format!("export --to folded -o /dev/stdout{filter}"),
+    )
+    .stdout;
+    let on_cpu = folded.lines().filter(|line| line.starts_with("on CPU"));
+    let (_, us) = sum(on_cpu.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()));
+    assert_eq!(us * 1000, total(None, "on_cpu", "total_ns"));
+}
+
+/// What the kernel's events must leave as it is.
+fn kernel_blind_outputs(trace: &Trace, filter: &str) -> Vec<(String, Vec<u8>)> {
+    let scratch = folder(&[&trace.bytes()]);
+    let (folder, mut outputs) = (scratch.path(), Vec::new());
+    for format in EXPORTS {
+        let output = run_in(
+            folder,
+            &format!("export --to {format} -o out.{format}{filter}"),
+        );
+        assert_eq!(output.status, 0, "{}", output.stderr);
+        for path in files(&folder.join(format!("out.{format}"))) {
+            outputs.push((format.into(), fs::read(path).unwrap()));
+        }
+    }
+    for command in [format!("dump{filter}"), "stats -i tracer.trace".into()] {
+        outputs.push((command.clone(), run_in(folder, &command).stdout.into()));
+    }
+    let page = page_data(&written(folder, &format!("html{filter}")));
+    let report = run_in(folder, &format!("report --format json{filter}")).json();
+    for (document, keys) in [
+        (page, "tracks labels arrows gaps histograms tasks"),
+        (
+            report,
+            "events set_aside workers task_counts latency steals copies utilisation",
+        ),
+    ] {
+        outputs.extend((keys.split(' ')).map(|key| (key.into(), document[key].to_string().into())));
+    }
+    outputs
 }
 
 /// `top`, the flight recorder and `stats` take no filter.
@@ -283,7 +370,7 @@ proptest! {
         gaps in prop::collection::vec((0..800_u64, 1..60_u64), 0..3),
         filter in filter(),
     ) {
-        let trace = trace(&jobs, &gaps);
+        let trace = trace(&jobs, &gaps, true);
         let scratch = folder(&[&trace.bytes()]);
         let folder = scratch.path();
         check_unfiltered(&trace, folder);
@@ -292,5 +379,25 @@ proptest! {
         check_paje(&written(folder, &format!("export --to paje{filter}")), &report);
         check_dump(&run_in(folder, &format!("dump{filter}")).stdout, &report);
         check_page(&written(folder, &format!("html{filter}")), &report);
+        let is_lossless = gaps.is_empty() && jobs.iter().all(|job| job.unreadable.is_none());
+        check_hot(folder, &filter, &report, is_lossless);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn the_kernels_events_change_no_other_output(
+        jobs in prop::collection::vec(job(), 1..20),
+        gaps in prop::collection::vec((0..400_u64, 1..60_u64), 0..3),
+        filter in filter(),
+    ) {
+        let [with, without] = [true, false]
+            .map(|has_kernel| kernel_blind_outputs(&trace(&jobs, &gaps, has_kernel), &filter));
+        assert_eq!(with.len(), without.len());
+        for (with, without) in with.iter().zip(&without) {
+            assert!(with == without, "{} differs", with.0);
+        }
     }
 }

@@ -18,6 +18,8 @@ pub struct Trace {
     definitions: Vec<Definition>,
     events: Vec<Event<'static>>,
     next_task: u64,
+    /// The recording ends with its last event, unless this is set.
+    end_ns: Option<u64>,
 }
 
 impl Trace {
@@ -32,6 +34,7 @@ impl Trace {
             definitions: Vec::new(),
             events: Vec::new(),
             next_task: 1000,
+            end_ns: None,
         };
         trace.define(Definition::Run(Run {
             host: host.into(),
@@ -118,6 +121,11 @@ impl Trace {
     pub fn in_no_runtime(&mut self, time_ns: u64, kind: Kind<'static>) -> &mut Self {
         let runtime = std::mem::take(&mut self.source.runtime);
         self.at(time_ns, kind).source.runtime = runtime;
+        self
+    }
+
+    pub fn end_at(&mut self, time_ns: u64) -> &mut Self {
+        self.end_ns = Some(time_ns);
         self
     }
 
@@ -311,8 +319,9 @@ impl Trace {
         for definition in &self.definitions {
             writer.define(definition.clone());
         }
+        let last_ns = self.events.iter().map(|event| event.time_ns).max();
         let end = End {
-            time_ns: self.events.iter().map(|it| it.time_ns).max().unwrap_or(0),
+            time_ns: self.end_ns.or(last_ns).unwrap_or(0),
             reason: "exit".into(),
         };
         (writer.finish(&end).unwrap(), ends)

@@ -20,7 +20,7 @@ const TOPICS: [&str; 6] = [
     "steals",
     "copies",
 ];
-const EXPORTS: [&str; 7] = [
+pub const EXPORTS: [&str; 7] = [
     "rec",
     "dot",
     "paje",
@@ -87,7 +87,7 @@ fn json(sample: &str) -> String {
 }
 
 /// Every file at or below `path`, in the order of their names.
-fn files(path: &Path) -> Vec<PathBuf> {
+pub fn files(path: &Path) -> Vec<PathBuf> {
     let Ok(entries) = path.read_dir() else {
         return vec![path.into()];
     };

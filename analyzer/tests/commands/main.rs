@@ -20,6 +20,7 @@ mod fxt_ranks;
 mod golden;
 mod graphs;
 mod guards;
+mod hot;
 mod html;
 mod kernel;
 mod latency;

@@ -12,6 +12,7 @@ pub mod copies;
 pub mod counters;
 pub mod distribution;
 pub mod graph;
+pub mod hot;
 pub mod instants;
 pub mod latency;
 pub mod members;

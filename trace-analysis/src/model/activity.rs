@@ -4,7 +4,8 @@ use serde::Serialize;
 use trace_format::stack::{cause, state};
 
 /// What a stack shows, whether its thread spins or sleeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Activity {
     /// It is in the program's own code, or in what that calls to get its work done.
     Own,

@@ -39,6 +39,9 @@ pub const LABEL_BYTES: usize = 256;
 /// So are the function and the file of a location.
 pub const LOCATION_BYTES: usize = 4096;
 
+/// Only so many of a stack's innermost functions are given its time.
+pub const FRAMES: usize = 256;
+
 /// The runtimes of a process are searched one by one.
 pub const RUNTIMES_IN_PROCESS: usize = 64;
 

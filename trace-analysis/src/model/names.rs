@@ -75,6 +75,11 @@ impl Names {
         Stack(&self.stacks.texts[id.0 as usize])
     }
 
+    /// A stack's text, for rows that outlive this table.
+    pub fn shared_stack(&self, id: StackId) -> Arc<str> {
+        Arc::clone(&self.stacks.texts[id.0 as usize])
+    }
+
     pub fn add_excess_to(&self, excess: &mut Excess) {
         for texts in [&self.names, &self.stacks] {
             excess.add((texts.limit, texts.refused));

@@ -55,6 +55,14 @@ pub trait Consumer {
     /// An event ended an interval that was not seen to begin.
     fn stray(&mut self, event: &Interned, id: IntervalId, reason: Reason) {}
 
+    /// Shows a switch or a sample with what its thread is running, the innermost first.
+    fn observe<'a>(
+        &mut self,
+        event: &Interned,
+        running: impl Iterator<Item = (&'a Interval, &'a Segment)>,
+    ) {
+    }
+
     /// Shows a selected transfer. Returning a note asks for exactly one call of `arrive`.
     fn depart(&mut self, departure: &Departure) -> Option<Self::Note> {
         None

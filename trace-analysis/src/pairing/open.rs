@@ -401,6 +401,15 @@ impl<N: Default> OpenIntervals<N> {
         }
     }
 
+    /// The innermost comes first.
+    pub fn running_on(&self, thread: Thread) -> impl Iterator<Item = (&Interval, &Segment)> {
+        let innermost = self.innermost.get(&thread).map(|&key| &self.open[key]);
+        std::iter::successors(innermost, |open| {
+            Some(&self.open[open.frame.outer?.index()])
+        })
+        .map(|open| (&open.interval, &open.segment))
+    }
+
     /// Each interval that is in no doubt so far, with how long it has run by `now_ns`.
     pub fn under_way(&mut self, now_ns: u64) -> impl Iterator<Item = (&Interval, u64, &mut N)> {
         let is_open = |key, open: &Open<N>| self.keys.get(&open.interval.id) == Some(&key);

@@ -135,13 +135,15 @@ impl<N: Default> Pairer<N> {
             Action::Depart(ref transfer) => self.depart(event, transfer, consumer),
             Action::Arrive(source, cargo, id) => self.arrive((source, cargo, id), now_ns, consumer),
 
+            Action::Switch(..) | Action::Sample(..) => {
+                consumer.observe(event, intervals.running_on(event.thread));
+            }
+
             Action::Nothing
             | Action::ThreadBegin
             | Action::Edge(..)
             | Action::Instant(..)
             | Action::Counter(..)
-            | Action::Switch(..)
-            | Action::Sample(..)
             | Action::KernelGap { .. } => {}
         }
     }

@@ -12,6 +12,7 @@ use crate::analyses::budget::Budget;
 use crate::analyses::copies::CopyLink;
 use crate::analyses::counters::Counter;
 use crate::analyses::graph::CriticalPath;
+use crate::analyses::hot::{Hot, HotFunction};
 use crate::analyses::instants::Instant;
 use crate::analyses::latency::Latency;
 use crate::analyses::members::{Node, Worker};
@@ -50,6 +51,10 @@ pub struct Report {
     pub copy_links: Option<Vec<CopyLink>>,
     pub utilisation: Option<Utilisation>,
     pub critical_path: Option<CriticalPath>,
+    pub hot_functions: Option<Vec<HotFunction>>,
+    /// `None` unless it was asked for, and something of it was observed.
+    #[serde(skip)]
+    pub hot: Option<Hot>,
     /// Where each kind is in the source, by its name.
     #[serde(skip)]
     pub locations: Locations,

@@ -1,5 +1,6 @@
 //! What a command asks of a report.
 
+use crate::analyses::hot::Depth;
 use crate::analyses::latency::GroupBy;
 use crate::analyses::tree::TreeShape;
 use crate::model::limits::Limit;
@@ -13,6 +14,7 @@ pub struct Options {
     /// The critical path is found for a graph up to this size.
     pub graph: Option<Limit>,
     pub tree: Option<TreeShape>,
+    pub hot: Option<Depth>,
     pub over_time: bool,
     pub timeline: bool,
 }
@@ -27,4 +29,5 @@ pub enum Topic {
     Workers,
     CriticalPath,
     Tree,
+    Hot,
 }

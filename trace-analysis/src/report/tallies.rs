@@ -3,7 +3,7 @@
 use super::options::Options;
 use crate::analyses::latency::{self, Metric};
 use crate::analyses::{
-    budget, copies, counters, graph, instants, tasks, timeline, traffic, tree, workers,
+    budget, copies, counters, graph, hot, instants, tasks, timeline, traffic, tree, workers,
 };
 use crate::pairing::{
     Action, Cargo, Consumer, Departure, Interned, Interval, IntervalId, IntervalKind, Queue,
@@ -22,6 +22,7 @@ pub struct Tallies {
     pub(super) workers: workers::Tally,
     pub(super) budget: budget::Tally,
     pub(super) graph: Option<graph::Tally>,
+    pub(super) hot: Option<hot::Tally>,
     pub(super) tree: Option<tree::Tally>,
     pub(super) timeline: Option<timeline::Tally>,
 }
@@ -36,7 +37,8 @@ pub struct Note {
 
 impl Tallies {
     /// `files` is how many files the report has.
-    pub fn new(options: &Options, Selection { window_ns, .. }: &Selection, files: usize) -> Self {
+    pub fn new(options: &Options, selection: &Selection, files: usize) -> Self {
+        let window_ns = &selection.window_ns;
         Self {
             tasks: tasks::Tally::default(),
             latency: latency::Tally::new(options.group_by),
@@ -47,6 +49,7 @@ impl Tallies {
             workers: workers::Tally::new(window_ns, options.over_time),
             budget: budget::Tally::new(window_ns),
             graph: options.graph.map(graph::Tally::new),
+            hot: options.hot.map(|depth| hot::Tally::new(depth, selection)),
             tree: options.tree.map(tree::Tally::new),
             timeline: (options.timeline).then(|| timeline::Tally::new(window_ns.clone(), files)),
         }
@@ -60,6 +63,9 @@ impl Tallies {
 
     #[inline(never)]
     fn rarer_event(&mut self, event: &Interned) {
+        if let Some(hot) = &mut self.hot {
+            hot.event(event);
+        }
         if let Action::Gap { scope, until_ns } = event.action {
             self.workers.interrupt(scope, event.time_ns, until_ns);
             self.budget.interrupt(scope, event.time_ns, until_ns);
@@ -160,6 +166,9 @@ impl Consumer for Tallies {
         if let Some(timeline) = &mut self.timeline {
             timeline.draw(interval, segment, note.timeline, end);
         }
+        if let Some(hot) = &mut self.hot {
+            hot.leave(segment.thread, end.time_ns);
+        }
     }
 
     #[inline(always)]
@@ -184,6 +193,19 @@ impl Consumer for Tallies {
         self.budget.end_unseen(id.source, event.thread);
         if event.is_selected {
             self.latency.set_aside(id.source, id.kind.into(), reason);
+        }
+        if let Some(hot) = &mut self.hot {
+            hot.leave(event.thread, event.time_ns);
+        }
+    }
+
+    fn observe<'a>(
+        &mut self,
+        event: &Interned,
+        running: impl Iterator<Item = (&'a Interval, &'a Segment)>,
+    ) {
+        if let Some(hot) = &mut self.hot {
+            hot.observe(event, running);
         }
     }
 

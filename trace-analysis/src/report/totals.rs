@@ -9,8 +9,8 @@ use super::{findings, overhead};
 use crate::analyses::members::Members;
 use crate::analyses::provenance::Quality;
 use crate::analyses::{
-    Common, Resolver, budget, copies, counters, graph, instants, latency, tasks, timeline, traffic,
-    tree, workers,
+    Common, Resolver, budget, copies, counters, graph, hot, instants, latency, tasks, timeline,
+    traffic, tree, workers,
 };
 use crate::model::{Locations, Names, Recording};
 use crate::pairing::{Filter, Selection};
@@ -29,6 +29,7 @@ pub struct Totals {
     workers: workers::Totals,
     budget: budget::Totals,
     graph: graph::Totals,
+    hot: hot::Totals,
     tree: tree::Totals,
     timeline: timeline::Totals,
     overhead: overhead::Totals,
@@ -58,6 +59,9 @@ impl Totals {
         if let Some(graph) = tallies.graph {
             self.graph.add(resolver, graph);
         }
+        if let Some(hot) = tallies.hot {
+            self.hot.add(resolver, hot);
+        }
         if let Some(tree) = tallies.tree {
             self.tree.add(resolver, tree);
         }
@@ -70,6 +74,7 @@ impl Totals {
     pub fn into_report(mut self, names: &Names, filter: &Filter) -> Report {
         names.add_excess_to(&mut self.quality.over_limit);
         self.quality.finish(filter);
+        let (hot_functions, hot) = (self.hot).finish(names, &self.locations, &mut self.quality);
         let common = Common {
             names,
             locations: &self.locations,
@@ -112,6 +117,8 @@ impl Totals {
             copy_links: observers(subject::COPIES).and(Some(copy_links)),
             critical_path: self.graph.finish(&common, utilisation.as_ref()),
             utilisation,
+            hot_functions,
+            hot,
             over_time,
             tree: self.tree.finish(&common),
             timeline: self.timeline.finish(&common),

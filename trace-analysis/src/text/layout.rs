@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use super::notes::{self, caveats};
 use super::page::Page;
-use super::{budget, critical_path, findings, latency, matrix, names, overview, tree, workers};
+use super::{
+    budget, critical_path, findings, hot, latency, matrix, names, overview, tree, workers,
+};
 use crate::analyses::latency::{Latency, Metric};
 use crate::report::{Report, Topic};
 
@@ -35,6 +37,7 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
         None => overview::tasks(report, BRIEF_ROWS, &mut page),
     }
     critical_path::summary(report, &mut page);
+    hot::summary(report, &mut page);
     let is_brief = |row: &&Latency| !matches!(row.metric, Metric::StealToStart | Metric::Copy);
     let brief = report.latency.iter().take_while(is_brief).count();
     latency::tables(report, &report.latency[..brief], BRIEF_ROWS, &mut page);
@@ -76,6 +79,7 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         }
         Topic::Workers => workers::all(report, WORKER_ROWS, &mut page),
         Topic::CriticalPath => critical_path::all(report, FULL_ROWS, &mut page),
+        Topic::Hot => hot::all(report, &mut page),
         Topic::Tree => tree::all(report, &mut page),
     }
     page.write(out)

@@ -7,6 +7,7 @@ pub mod budget;
 mod critical_path;
 mod diff;
 pub mod findings;
+pub mod hot;
 pub mod labels;
 mod latency;
 mod layout;

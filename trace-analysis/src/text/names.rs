@@ -134,10 +134,15 @@ impl ShortNames {
 
     /// A task's name, or a span's with the state that it stands for.
     pub fn interval(&self, name: &str, state: Option<&str>) -> String {
-        match state.filter(|&state| state != "function" && state != name) {
-            Some(state) => format!("{} [{}]", self.get(name), shorten(state)),
-            None => self.get(name),
-        }
+        with_state(self.get(name), name, state)
+    }
+}
+
+/// Adds a span's state to the label of `name`, unless that would tell nothing.
+pub fn with_state(label: String, name: &str, state: Option<&str>) -> String {
+    match state.filter(|&state| state != "function" && state != name) {
+        Some(state) => format!("{label} [{}]", shorten(state)),
+        None => label,
     }
 }
 
