@@ -1,6 +1,6 @@
 //! Runs on a file what one of the analyzer's commands would, from reading to output.
 
-use std::io::{self, sink};
+use std::io::{self, Write, sink};
 use std::path::{Path, PathBuf};
 
 use analyzer::analyze::analyze;
@@ -16,6 +16,7 @@ use trace_analysis::analyses::tree::TreeShape;
 use trace_analysis::model::limits::BRIEF_GRAPH;
 use trace_analysis::pairing::{Filter, Selection};
 use trace_analysis::report::diff::Diff;
+use trace_analysis::report::what_if::{Question, WhatIf};
 use trace_analysis::report::{Options, Report, Topic};
 use trace_analysis::text;
 
@@ -66,6 +67,7 @@ pub fn run_command(choice: u8, path: &Path, coreprof: Hints) {
                 group_by: is_set(GROUPED).then_some(GroupBy::Worker),
                 graph: Some(BRIEF_GRAPH),
                 tree: Some([TreeShape::Merged, TreeShape::ByThread][usize::from(is_set(GROUPED))]),
+                replay: true,
                 over_time: true,
                 timeline: command == 0,
             };
@@ -100,6 +102,7 @@ fn render(command: u8, report: &Report) -> io::Result<()> {
     let out = &mut sink();
     text::report(report, out)?;
     json::report(report, out)?;
+    render_what_if(command, report)?;
     let Some(&topic) = TOPICS.get(usize::from(command).wrapping_sub(1)) else {
         text::diff(&Diff::new(report, report, Some(0.1)), out)?;
         return html::page(report, out);
@@ -107,4 +110,16 @@ fn render(command: u8, report: &Report) -> io::Result<()> {
     text::topic(report, topic, out)?;
     json::topic(report, topic, out)?;
     csv::topic(report, topic, out)
+}
+
+fn render_what_if(command: u8, report: &Report) -> io::Result<()> {
+    let question = Question {
+        workers: (command > 1).then_some(command.into()),
+        speed_ups: Vec::from_iter((command % 2 == 1).then(|| ("*".into(), 0.5))),
+    };
+    match WhatIf::new(report, &question) {
+        Ok(what_if) => text::what_if(report, &what_if, &mut sink())
+            .and_then(|()| json::what_if(report, &what_if, &mut sink())),
+        Err(refusal) => sink().write_all(text::refusal(&refusal).as_bytes()),
+    }
 }

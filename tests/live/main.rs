@@ -50,3 +50,4 @@ mod symbols;
 mod targets;
 mod tbb;
 mod top;
+mod what_if;

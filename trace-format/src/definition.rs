@@ -27,6 +27,7 @@ pub enum Definition {
     Affinity(Affinity),
     KernelView(KernelView),
     Code(Code),
+    Setting(Setting),
     /// Written by a later release. [`Reader`](crate::Reader) leaves these out.
     #[serde(other)]
     #[doc(hidden)]
@@ -193,6 +194,22 @@ pub mod subject {
     pub const REGIONS: &str = "regions";
 }
 
+/// How a runtime is set up, as the runtime itself has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub pid: u32,
+    pub runtime: String,
+    /// One of the names in [`setting`], or a later release's.
+    pub name: String,
+    /// `None` if it could not be read.
+    pub value: Option<String>,
+}
+
+/// What a [`Setting`] speaks of.
+pub mod setting {
+    pub const SCHEDULER: &str = "scheduler";
+}
+
 /// Something that runs tasks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Worker {
@@ -299,6 +316,7 @@ enum Identity {
     Affinity(u32),
     KernelView,
     Code(u32, String),
+    Setting(u32, String, String),
     Unknown,
 }
 
@@ -327,6 +345,7 @@ impl Definition {
             Self::Affinity(affinity) => Identity::Affinity(affinity.pid),
             Self::KernelView(_) => Identity::KernelView,
             Self::Code(code) => Identity::Code(code.pid, code.name.clone()),
+            Self::Setting(of) => Identity::Setting(of.pid, of.runtime.clone(), of.name.clone()),
             Self::Unknown => Identity::Unknown,
         })
     }
@@ -343,6 +362,7 @@ impl Definition {
             | Self::Overhead(Overhead { pid, .. })
             | Self::Affinity(Affinity { pid, .. })
             | Self::Code(Code { pid, .. })
+            | Self::Setting(Setting { pid, .. })
             | Self::Image(Image { pid, .. })
             | Self::PeakOverhead(PeakOverhead { pid, .. })
             | Self::SwitchedOff(SwitchedOff { pid, .. }) => Some(*pid),
@@ -359,7 +379,12 @@ impl Definition {
     pub(crate) fn outlives_exec(&self) -> bool {
         !matches!(
             self,
-            Self::Probes(_) | Self::Coverage(_) | Self::Worker(_) | Self::Node(_) | Self::Code(_)
+            Self::Probes(_)
+                | Self::Coverage(_)
+                | Self::Worker(_)
+                | Self::Node(_)
+                | Self::Code(_)
+                | Self::Setting(_)
         )
     }
 }

@@ -10,6 +10,7 @@ use command_manual::Manual;
 use indicatif::ProgressBar;
 use trace_analysis::analyses::latency::GroupBy;
 use trace_analysis::pairing::Filter;
+use trace_analysis::report::what_if::Question;
 
 use crate::export::Target;
 use crate::ingest::Reading;
@@ -49,6 +50,8 @@ pub enum Command {
     Copies(TableArgs),
     /// What changed from one run to another
     Diff(DiffArgs),
+    /// How long the run would take on other workers, or with faster tasks
+    WhatIf(WhatIfArgs),
     /// One page with findings, a timeline and charts, which needs no network
     Html {
         #[command(flatten)]
@@ -250,6 +253,39 @@ pub struct DiffArgs {
     pub read: ReadArgs,
 }
 
+#[derive(Args)]
+#[command(mut_args(|arg| {
+    let cuts_the_graph = ["from", "until", "worker", "name"].contains(&arg.get_id().as_str());
+    arg.hide(cuts_the_graph)
+}))]
+pub struct WhatIfArgs {
+    /// Run the graph on this many workers, each with a CPU of its own
+    #[arg(long, value_name = "N", value_parser = workers)]
+    workers: Option<usize>,
+    /// Make the tasks of this name faster, as in gemm=2; * and ? match any; repeatable
+    #[arg(long, value_name = "NAME=FACTOR", value_parser = speed_up)]
+    speed_up: Vec<(String, f64)>,
+    #[command(flatten)]
+    pub document: DocumentArgs,
+}
+
+impl WhatIfArgs {
+    pub fn question(&self) -> Result<Question, clap::Error> {
+        let filter = self.document.input.read.filter()?;
+        if filter.has_window() || filter.picks_tasks() {
+            return Err(clap::Error::raw(
+                clap::error::ErrorKind::ArgumentConflict,
+                "what-if replays a whole graph, so its only filter is --pid. \
+                 Did you mean --workers N, or --speed-up NAME=FACTOR?\n",
+            ));
+        }
+        Ok(Question {
+            workers: self.workers,
+            speed_ups: self.speed_up.clone(),
+        })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum DocumentFormat {
     Text,
@@ -308,6 +344,20 @@ fn share(text: &str) -> Result<f64, &'static str> {
     percent
         .map(|percent| percent / 100.0)
         .ok_or("give a percentage, as in 10%")
+}
+
+fn workers(text: &str) -> Result<usize, &'static str> {
+    let count = text.parse().ok().filter(|&count| count > 0);
+    count.ok_or("give a whole number, 1 or more")
+}
+
+fn speed_up(text: &str) -> Result<(String, f64), &'static str> {
+    // A name may have an `=` of its own, as `operator=` does.
+    let parsed = text.rsplit_once('=').and_then(|(name, factor)| {
+        let factor = amount(factor.trim_end_matches(['x', '×']))?;
+        (factor > 0.0).then(|| (name.into(), factor))
+    });
+    parsed.ok_or("give a task's name and a factor above 0, as in gemm=2")
 }
 
 fn range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {

@@ -14,7 +14,7 @@ use trace_analysis::text::names::COLUMNS;
 
 use super::args::{Command, ExportFormat};
 use super::console::tell;
-use super::reports::{Regression, diff, folded, page, report, table};
+use super::reports::{Regression, diff, folded, page, report, table, what_if};
 use super::{convert, dump};
 
 /// Reports what a task runtime did, from the traces that `tracer` recorded.
@@ -52,6 +52,7 @@ fn dispatch(command: &Command, out: &mut impl Write) -> Result<()> {
     let (topic, args) = match command {
         Command::Report(args) => return report(args, out),
         Command::Diff(args) => return diff(args, out),
+        Command::WhatIf(args) => return what_if(args, out),
         Command::Html { input, output } => return page(input, output),
         Command::Dump {
             document,

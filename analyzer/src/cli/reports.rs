@@ -3,16 +3,17 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use trace_analysis::analyses::hot::Depth;
-use trace_analysis::model::limits::BRIEF_GRAPH;
+use trace_analysis::model::limits::{BRIEF_GRAPH, REPLAYED_GRAPH};
 use trace_analysis::report::diff::Diff;
+use trace_analysis::report::what_if::WhatIf;
 use trace_analysis::report::{Options, Report, Topic};
 use trace_analysis::text;
 use trace_analysis::text::units::{counted, percent};
 
 use super::args::{
-    DiffArgs, DocumentArgs, DocumentFormat, Input, ReadArgs, TableArgs, TableFormat,
+    DiffArgs, DocumentArgs, DocumentFormat, Input, ReadArgs, TableArgs, TableFormat, WhatIfArgs,
 };
 use super::console::{
     CANNOT_WRITE, MIXED_UNITS, OutputFile, adopt_time_unit, check_complete, once_each, progress,
@@ -108,6 +109,25 @@ pub fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
         (Some(threshold), Some(count @ 1..)) => Err(Regression(count, threshold).into()),
         _ => written.context(CANNOT_WRITE),
     }
+}
+
+pub fn what_if(args: &WhatIfArgs, out: &mut impl Write) -> Result<()> {
+    let (question, input) = (args.question()?, &args.document.input);
+    let options = Options {
+        graph: Some(REPLAYED_GRAPH),
+        replay: true,
+        ..Options::default()
+    };
+    let report = analyze(&input.files, &input.read, options)?;
+    check_complete(&report.quality, input.read.strict)?;
+    let what_if =
+        WhatIf::new(&report, &question).map_err(|refusal| anyhow!(text::refusal(&refusal)))?;
+    match args.document.format {
+        DocumentFormat::Text => text::what_if(&report, &what_if, out),
+        DocumentFormat::Json => json::what_if(&report, &what_if, out),
+    }
+    .and_then(|()| out.flush())
+    .context(CANNOT_WRITE)
 }
 
 pub fn page(input: &Input, output: &Path) -> Result<()> {

@@ -15,6 +15,7 @@ use trace_analysis::analyses::traffic::{Migrations, Steals, Traffic};
 use trace_analysis::analyses::tree::Branch;
 use trace_analysis::analyses::workers::{Period, Utilisation};
 use trace_analysis::report::diff::Diff;
+use trace_analysis::report::what_if::WhatIf;
 use trace_analysis::report::{Report, Topic};
 
 /// Rises only if a key changes its meaning.
@@ -72,6 +73,9 @@ enum Part<'a> {
         workers: &'a [Worker],
         tree: &'a [Branch],
     },
+    WhatIf {
+        what_if: &'a WhatIf,
+    },
 }
 
 pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -120,6 +124,11 @@ pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<
         Topic::Hot => Part::Hot { hot: &report.hot },
         Topic::Tree => Part::Tree { workers, tree },
     };
+    write(Excerpt { quality, part }, out)
+}
+
+pub fn what_if(report: &Report, what_if: &WhatIf, out: &mut impl Write) -> io::Result<()> {
+    let (quality, part) = (&report.quality, Part::WhatIf { what_if });
     write(Excerpt { quality, part }, out)
 }
 

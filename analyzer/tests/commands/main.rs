@@ -37,4 +37,5 @@ mod samples;
 mod scopes;
 mod text;
 mod trust;
+mod what_if;
 mod workers;

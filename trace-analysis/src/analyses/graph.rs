@@ -5,16 +5,17 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::fmt;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use trace_format::definition::{Location, subject};
 
 use super::resolver::{Common, Resolver};
 use super::workers::Utilisation;
 use crate::model::limits::Limit;
 use crate::model::{Name, Slots, SourceId};
-use crate::pairing::{Action, Edge, Interval};
+use crate::pairing::{Action, Edge, Interval, IntervalId};
 
 /// A vertex takes about as much memory as this many edges.
 const VERTEX_SIZE: usize = 4;
@@ -33,9 +34,50 @@ pub struct CriticalPath {
     pub best_speedup: Option<f64>,
     pub path: Option<Vec<PathShare>>,
     /// Why the span is unknown, or may be too short.
-    pub missing: Vec<String>,
+    pub missing: Vec<Missing>,
     #[serde(skip)]
     pub is_over_limit: bool,
+    /// How many runtimes ran a task.
+    #[serde(skip)]
+    pub graphs: usize,
+}
+
+/// Why a graph may lack edges.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Missing {
+    Unobserved(String),
+    BetweenGraphs,
+    Lost,
+    Unrecorded,
+    Untimed,
+    SubmittedEarlier,
+    Cycle,
+    OverLimit,
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Unobserved(reason) => {
+                return write!(formatter, "dependencies were not observed: {reason}");
+            }
+            Self::BetweenGraphs => "edges between processes or runtimes are not recorded",
+            Self::Lost => "events were lost, and edges may be among them",
+            Self::Unrecorded => "some edges name tasks that were not recorded",
+            Self::Untimed => "some tasks could not be timed",
+            Self::SubmittedEarlier => {
+                "some tasks were submitted before recording began, and their edges with them"
+            }
+            Self::Cycle => "the edges form a cycle, and the tasks from there on are left out",
+            Self::OverLimit => "the graph is over this command's limit on its size",
+        })
+    }
+}
+
+impl Serialize for Missing {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -125,6 +167,30 @@ impl Tally {
             }
             _ => return,
         }
+        self.keep_within_limit();
+    }
+
+    /// The vertex of a task. Like the next two, it is `None` once the graph has been dropped.
+    pub(super) fn task(&mut self, task: IntervalId) -> Option<u32> {
+        self.kept_vertex(task.source, Role::Task, task.number)
+    }
+
+    /// The vertex that follows a tag's release.
+    pub(super) fn released_tag(&mut self, source: SourceId, tag: u64) -> Option<u32> {
+        self.kept_vertex(source, Role::AfterTag, tag)
+    }
+
+    pub(super) fn edges(&self) -> Option<&[(u32, u32)]> {
+        (!self.is_dropped).then_some(&self.edges)
+    }
+
+    fn kept_vertex(&mut self, source: SourceId, role: Role, number: u64) -> Option<u32> {
+        let vertex = (!self.is_dropped).then(|| self.vertex(source, role, number));
+        self.keep_within_limit();
+        vertex.filter(|_| !self.is_dropped)
+    }
+
+    fn keep_within_limit(&mut self) {
         if self.vertices.len() * VERTEX_SIZE + self.edges.len() > self.limit.most {
             let sources = std::mem::take(&mut self.sources);
             *self = Self {
@@ -249,7 +315,7 @@ pub struct Totals {
     is_blind: bool,
     is_over_limit: bool,
     longest: Path,
-    missing: BTreeSet<String>,
+    missing: BTreeSet<Missing>,
 }
 
 impl Totals {
@@ -269,12 +335,11 @@ impl Totals {
                 None => has_edges = true,
                 Some(reason) => {
                     self.is_blind = true;
-                    self.missing
-                        .insert(format!("dependencies were not observed: {reason}"));
+                    self.missing.insert(Missing::Unobserved(reason));
                 }
             }
             if untimed > 0 {
-                self.missing.insert("some tasks could not be timed".into());
+                self.missing.insert(Missing::Untimed);
             }
         }
         if !has_edges {
@@ -293,16 +358,13 @@ impl Totals {
         }
         let has_losses = !resolver.recording.losses.is_empty();
         let doubts = [
-            (graph.is_dropped).then_some("the graph is over this command's limit on its size"),
-            has_strangers.then_some("some edges name tasks that were not recorded"),
-            has_cycle.then_some("the edges form a cycle, and the tasks from there on are left out"),
-            (loose_ns > 0).then_some(
-                "some tasks were submitted before recording began, and their edges with them",
-            ),
-            has_losses.then_some("events were lost, and edges may be among them"),
+            (graph.is_dropped).then_some(Missing::OverLimit),
+            has_strangers.then_some(Missing::Unrecorded),
+            has_cycle.then_some(Missing::Cycle),
+            (loose_ns > 0).then_some(Missing::SubmittedEarlier),
+            has_losses.then_some(Missing::Lost),
         ];
-        self.missing
-            .extend(doubts.into_iter().flatten().map(String::from));
+        self.missing.extend(doubts.into_iter().flatten());
     }
 
     pub fn finish(
@@ -313,8 +375,7 @@ impl Totals {
         time: Option<&Utilisation>,
     ) -> Option<CriticalPath> {
         if self.graphs > 1 && !self.is_blind {
-            self.missing
-                .insert("edges between processes or runtimes are not recorded".into());
+            self.missing.insert(Missing::BetweenGraphs);
         }
         let span_ns = Some(self.longest.span_ns).filter(|&ns| ns > 0 && !self.is_blind);
         let parallelism = span_ns.map(|ns| self.work_ns as f64 / ns as f64);
@@ -339,6 +400,7 @@ impl Totals {
             best_speedup: (time.zip(best_ns)).map(|(time, ns)| time.elapsed_ns as f64 / ns as f64),
             path: span_ns.map(|_| path),
             is_over_limit: self.is_over_limit,
+            graphs: self.graphs,
             missing: self.missing.into_iter().collect(),
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trace_format::definition::{KernelView, Probes, Quota, SwitchedOff, Window};
+use trace_format::definition::{KernelView, Probes, Quota, Setting, SwitchedOff, Window};
 
 use crate::model::limits::Excess;
 use crate::model::{FileClock, Gap, Owner, Sum, TimeBase, TimeUnit};
@@ -69,6 +69,7 @@ pub struct Trace {
     pub window: Option<Window>,
     pub kernel_view: KernelView,
     pub processes: Vec<Process>,
+    pub settings: Vec<Setting>,
     pub probes: Vec<Probes>,
     /// These are in the order of time.
     pub switched_off: Vec<SwitchedOff>,

@@ -112,6 +112,15 @@ impl Quality {
         units.all(|unit| unit == first).then_some(first)
     }
 
+    /// Whether each recording covers its program from start to exit, as far as it says.
+    pub fn has_whole_runs(&self) -> bool {
+        let is_whole = |process: &Process| process.launched && process.exit.is_some();
+        (self.traces.iter()).all(|trace| {
+            trace.window.is_none()
+                && (trace.processes.is_empty() || trace.processes.iter().any(is_whole))
+        })
+    }
+
     /// Completes it, after the last file.
     pub fn finish(&mut self, filter: &Filter) {
         self.filter = filter.is_active().then(|| filter.clone());
@@ -142,12 +151,13 @@ impl Quality {
 fn trace(recording: &Recording) -> Trace {
     let (mut probes, mut switched_off, mut window) = (Vec::new(), Vec::new(), None);
     let (mut processes, mut allowed_cpus) = (BTreeMap::new(), BTreeSet::new());
-    let mut quotas = Vec::new();
+    let (mut quotas, mut settings) = (Vec::new(), Vec::new());
     // A process comes before its exit, since definitions are in the order of their keys.
     for (image, definition) in recording.definitions() {
         match definition.clone() {
             Definition::Probes(of_file) => probes.push(of_file),
             Definition::SwitchedOff(off) => switched_off.push(off),
+            Definition::Setting(setting) => settings.push(setting),
             Definition::Affinity(affinity) => {
                 allowed_cpus.extend(affinity.cpus);
                 quotas.push(affinity.quota);
@@ -206,6 +216,7 @@ fn trace(recording: &Recording) -> Trace {
         window,
         kernel_view: recording.kernel_view(),
         processes: processes.into_values().collect(),
+        settings,
         switched_off,
         lost_by_site: lost_by_site(recording, &probes),
         probes,

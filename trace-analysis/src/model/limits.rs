@@ -53,6 +53,9 @@ pub const REORDERING: Limit = limit("reordering", FXT_WINDOW);
 /// The tasks and edges of a graph that is only a part of a report, and must stay small.
 pub const BRIEF_GRAPH: Limit = limit("graph", 1 << 21);
 
+/// Those of a graph that is replayed, which takes four times the memory.
+pub const REPLAYED_GRAPH: Limit = limit("graph", 1 << 26);
+
 /// How many gaps, and how many damaged stretches, a file lists. All of them are counted.
 pub const LISTED: usize = 1000;
 

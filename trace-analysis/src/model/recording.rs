@@ -241,6 +241,7 @@ fn cut_labels(definition: &mut Definition) {
         Definition::Run(run) => (&mut run.host, None, LABEL_BYTES),
         Definition::Worker(worker) => (&mut worker.name, worker.kind.as_mut(), LABEL_BYTES),
         Definition::Node(node) => (&mut node.name, node.kind.as_mut(), LABEL_BYTES),
+        Definition::Setting(setting) => (&mut setting.name, setting.value.as_mut(), LABEL_BYTES),
         Definition::Code(code) => {
             let Location { function, file, .. } = &mut code.location;
             (function, file.as_mut(), LOCATION_BYTES)

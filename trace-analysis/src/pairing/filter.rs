@@ -53,15 +53,17 @@ impl Filter {
     }
 
     pub(super) fn has_name(&self, name: &str) -> bool {
-        // A name such as `operator*` also matches itself.
-        let matches = |pattern: &str| {
-            let pattern = WildMatch::new(&pattern.replace('…', "*"));
-            pattern.matches(name) || pattern.matches(&printable(name))
-        };
+        let matches = |pattern: &str| name_matches(pattern, name);
         let patterns = self.names.iter().map(String::as_str);
         let stateless = patterns.clone().filter_map(without_state);
         self.names.is_empty() || patterns.chain(stateless).any(matches)
     }
+}
+
+/// A name such as `operator*` also matches itself.
+pub fn name_matches(pattern: &str, name: &str) -> bool {
+    let pattern = WildMatch::new(&pattern.replace('…', "*"));
+    pattern.matches(name) || pattern.matches(&printable(name))
 }
 
 /// Text shows a span's state after its label, as in `solve [region]`.

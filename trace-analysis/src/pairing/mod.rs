@@ -24,7 +24,7 @@ mod pipeline;
 mod survey;
 
 pub use consumer::Consumer;
-pub use filter::{Filter, Selection};
+pub use filter::{Filter, Selection, name_matches};
 pub use interned::{Action, Edge, Interned, Sample, Sleep, ThreadState};
 pub use interner::Interner;
 pub use interval::*;

@@ -17,6 +17,7 @@ use crate::analyses::instants::Instant;
 use crate::analyses::latency::Latency;
 use crate::analyses::members::{Node, Worker};
 use crate::analyses::provenance::{Quality, cpus_in_quotas};
+use crate::analyses::replay::Program;
 use crate::analyses::tasks::{Stolen, TaskCount};
 use crate::analyses::timeline::Timeline;
 use crate::analyses::traffic::{Migrations, Steals, Traffic};
@@ -65,6 +66,9 @@ pub struct Report {
     pub tree: Vec<Branch>,
     #[serde(skip)]
     pub timeline: Timeline,
+    /// That of the first file with tasks, if it was asked for.
+    #[serde(skip)]
+    pub program: Option<Program>,
 }
 
 impl Report {

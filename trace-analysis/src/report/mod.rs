@@ -13,6 +13,7 @@ mod overhead;
 mod patterns;
 mod tallies;
 mod totals;
+pub mod what_if;
 
 pub use document::{Diagnosis, Finding, Overhead, Report, ShortTasks};
 pub use live::Live;

@@ -13,6 +13,8 @@ pub struct Options {
     pub group_by: Option<GroupBy>,
     /// The critical path is found for a graph up to this size.
     pub graph: Option<Limit>,
+    /// Whether that graph is also made into a program that can be replayed.
+    pub replay: bool,
     pub tree: Option<TreeShape>,
     pub hot: Option<Depth>,
     pub over_time: bool,

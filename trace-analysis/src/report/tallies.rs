@@ -3,7 +3,7 @@
 use super::options::Options;
 use crate::analyses::latency::{self, Metric};
 use crate::analyses::{
-    budget, copies, counters, graph, hot, instants, tasks, timeline, traffic, tree, workers,
+    budget, copies, counters, graph, hot, instants, replay, tasks, timeline, traffic, tree, workers,
 };
 use crate::pairing::{
     Action, Cargo, Consumer, Departure, Interned, Interval, IntervalId, IntervalKind, Queue,
@@ -23,6 +23,7 @@ pub struct Tallies {
     pub(super) budget: budget::Tally,
     pub(super) graph: Option<graph::Tally>,
     pub(super) hot: Option<hot::Tally>,
+    pub(super) replay: Option<replay::Tally>,
     pub(super) tree: Option<tree::Tally>,
     pub(super) timeline: Option<timeline::Tally>,
 }
@@ -50,6 +51,7 @@ impl Tallies {
             budget: budget::Tally::new(window_ns),
             graph: options.graph.map(graph::Tally::new),
             hot: options.hot.map(|depth| hot::Tally::new(depth, selection)),
+            replay: options.replay.then(replay::Tally::default),
             tree: options.tree.map(tree::Tally::new),
             timeline: (options.timeline).then(|| timeline::Tally::new(window_ns.clone(), files)),
         }
@@ -113,6 +115,9 @@ impl Consumer for Tallies {
         }
         if let Some(graph) = &mut self.graph {
             graph.event(&event.action);
+            if let Some(replay) = &mut self.replay {
+                replay.event(event, graph);
+            }
         }
     }
 
@@ -150,6 +155,9 @@ impl Consumer for Tallies {
     ) {
         note.workers = self.workers.enter(interval, segment);
         note.budget = self.budget.enter(interval, segment);
+        if let (Some(replay), Some(graph)) = (&mut self.replay, &mut self.graph) {
+            replay.enter(interval, segment, graph);
+        }
         let outer = || outer.copied().unwrap_or_default();
         if let Some(tree) = &mut self.tree {
             tree.enter(interval, &mut note.tree, outer().tree);
@@ -163,6 +171,9 @@ impl Consumer for Tallies {
     fn leave(&mut self, interval: &Interval, segment: &Segment, note: &Note, end: SegmentEnd) {
         self.workers.leave(interval.id, note.workers);
         self.budget.leave(interval.id, note.budget);
+        if let (Some(replay), Some(graph)) = (&mut self.replay, &mut self.graph) {
+            replay.leave(interval, segment, end, graph);
+        }
         if let Some(timeline) = &mut self.timeline {
             timeline.draw(interval, segment, note.timeline, end);
         }

@@ -9,8 +9,8 @@ use super::{findings, overhead};
 use crate::analyses::members::Members;
 use crate::analyses::provenance::Quality;
 use crate::analyses::{
-    Common, Resolver, budget, copies, counters, graph, hot, instants, latency, tasks, timeline,
-    traffic, tree, workers,
+    Common, Resolver, budget, copies, counters, graph, hot, instants, latency, replay, tasks,
+    timeline, traffic, tree, workers,
 };
 use crate::model::{Locations, Names, Recording};
 use crate::pairing::{Filter, Selection};
@@ -30,6 +30,7 @@ pub struct Totals {
     budget: budget::Totals,
     graph: graph::Totals,
     hot: hot::Totals,
+    program: Option<replay::Program>,
     tree: tree::Totals,
     timeline: timeline::Totals,
     overhead: overhead::Totals,
@@ -57,6 +58,9 @@ impl Totals {
         let timed = self.workers.add(resolver, tallies.workers, filter);
         self.budget.add(resolver, tallies.budget, &timed, filter);
         if let Some(graph) = tallies.graph {
+            if let (None, Some(replay)) = (&self.program, tallies.replay) {
+                self.program = replay.finish(&graph, resolver);
+            }
             self.graph.add(resolver, graph);
         }
         if let Some(hot) = tallies.hot {
@@ -123,6 +127,7 @@ impl Totals {
             tree: self.tree.finish(&common),
             timeline: self.timeline.finish(&common),
             locations: self.locations,
+            program: self.program,
             quality: self.quality,
         };
         report.overhead = self.overhead.finish(&report);

@@ -18,7 +18,9 @@ mod overview;
 mod page;
 mod tree;
 pub mod units;
+mod what_if;
 mod workers;
 
 pub use diff::diff;
 pub use layout::{report, topic};
+pub use what_if::{refusal, what_if};

@@ -1,12 +1,15 @@
 //! The sections that only `report` has: the runs, the workers, instants and counters.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::iter::once;
+
+use trace_format::definition::Setting;
 
 use super::labels::Labels;
 use super::names::ShortNames;
 use super::page::{self, Page, Table, bar};
-use super::units::{counted, duration, number};
+use super::units::{counted, duration, number, some_of};
 use crate::analyses::counters::Counter;
 use crate::analyses::instants::Instant;
 use crate::analyses::provenance::{Process, Trace};
@@ -32,8 +35,17 @@ pub fn runs(traces: &[Trace], page: &mut Page) {
             page.line(&format!("  {command}  (pid {pid}, {how}, {fate})"));
         }
         page.more(trace.processes.len(), RUNS_SHOWN, WHOLE_REPORT);
+        let settings = BTreeSet::from_iter(trace.settings.iter().filter_map(setting));
+        if !settings.is_empty() {
+            page.line(&format!("  {}", some_of(settings, RUNS_SHOWN)));
+        }
     }
     page.more(traces.len(), RUNS_SHOWN, WHOLE_REPORT);
+}
+
+fn setting(setting: &Setting) -> Option<String> {
+    let value = setting.value.as_ref()?;
+    Some(format!("{} {}: {value}", setting.runtime, setting.name))
 }
 
 fn command(process: &Process) -> String {

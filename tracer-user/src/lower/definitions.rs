@@ -1,14 +1,17 @@
-//! Defines workers and nodes from the fields of a hit or of a table's row, and decides whether the
-//! scheduler in use lets steals be seen.
+//! Defines workers, nodes and the scheduler from the fields of a hit or of a table's row, and decides
+//! whether that scheduler lets steals be seen.
 
 use std::borrow::Cow;
 
 use trace_format::Definition;
-use trace_format::definition::{Coverage, Node, Worker};
+use trace_format::definition::{Coverage, Node, Setting, Worker, setting};
 use tracer_plan::profile::{Field, Profile};
 
 use super::context::Context;
 use super::output::Output;
+
+/// A runtime may have a scheduler for each of its contexts, and this many are named.
+const MOST_SCHEDULERS: usize = 8;
 
 pub fn define_worker(cx: &mut Context<'_>, id: u32, tid: Option<u32>) {
     let (name, kind, device) = identity(cx, "worker", id);
@@ -62,23 +65,29 @@ fn identity(cx: &mut Context<'_>, noun: &str, id: u32) -> (String, Option<String
     (name, kind, device)
 }
 
-/// A count of no steals is true only under a scheduler whose steals the probes would have seen.
+/// The schedulers in use. A count of no steals is true only under those whose steals the probes
+/// would have seen.
 #[derive(Default)]
-pub struct StealCoverage {
-    /// What the probes alone allow.
+pub struct Schedulers {
+    /// The coverage of steals that the probes alone allow.
     planned: Option<Coverage>,
     has_scheduler: bool,
+    names: Vec<String>,
     foreign_scheduler: Option<String>,
 }
 
-impl StealCoverage {
+impl Schedulers {
     pub fn plan(&mut self, profile: &Profile, coverage: Coverage, output: &mut dyn Output) {
         self.planned = Some(coverage);
         self.declare(profile, output);
     }
 
-    pub fn see_scheduler(&mut self, profile: &Profile, name: &str, output: &mut dyn Output) {
+    pub fn see(&mut self, profile: &Profile, name: &str, output: &mut dyn Output) {
         self.has_scheduler = true;
+        let is_new = !name.is_empty() && !self.names.iter().any(|seen| seen == name);
+        if is_new && self.names.len() < MOST_SCHEDULERS {
+            self.names.push(name.to_owned());
+        }
         if !profile.schedulers.iter().any(|known| known == name) {
             self.foreign_scheduler = Some(name.to_owned());
         }
@@ -89,6 +98,14 @@ impl StealCoverage {
         let Some(mut coverage) = self.planned.clone() else {
             return;
         };
+        if self.has_scheduler || !profile.schedulers.is_empty() {
+            output.define(Definition::Setting(Setting {
+                pid: coverage.pid,
+                runtime: coverage.runtime.clone(),
+                name: setting::SCHEDULER.into(),
+                value: (!self.names.is_empty()).then(|| self.names.join(", ")),
+            }));
+        }
         if !profile.schedulers.is_empty() && coverage.not_observable.is_none() {
             coverage.not_observable = match &self.foreign_scheduler {
                 Some(name) => Some(format!(

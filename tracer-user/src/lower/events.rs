@@ -11,7 +11,7 @@ use tracer_plan::profile::{EventKind, Field, Profile};
 
 use super::accesses::Accesses;
 use super::context::Context;
-use super::definitions::{self, StealCoverage};
+use super::definitions::{self, Schedulers};
 use super::depend::Depends;
 use super::depend_list::{self, List};
 use super::interludes::{Interlude, Interludes};
@@ -34,7 +34,7 @@ pub struct Runtime {
     tasks: Tasks,
     pub workers: Workers,
     pools: Pools,
-    steal_coverage: StealCoverage,
+    schedulers: Schedulers,
     pub spans: Spans,
     regions: EarlierRegions,
     pub nesting: Nesting,
@@ -52,7 +52,7 @@ impl Runtime {
         if !self.is_in_use {
             self.held_coverage.push(coverage);
         } else if coverage.subject == subject::STEALS {
-            self.steal_coverage.plan(profile, coverage, output);
+            self.schedulers.plan(profile, coverage, output);
         } else if coverage.subject == subject::DEPENDENCIES && profile.reads_depend_clauses() {
             self.depends.plan(coverage, output);
         } else {
@@ -390,8 +390,7 @@ impl Runtime {
         match (kind, cx.values.id(Field::Id)) {
             (EventKind::Scheduler, _) => {
                 let name = cx.text(Field::Name).unwrap_or_default();
-                self.steal_coverage
-                    .see_scheduler(cx.profile, &name, cx.output);
+                self.schedulers.see(cx.profile, &name, cx.output);
             }
             (EventKind::WorkerStart, None) => {
                 self.worker(Field::Id, cx);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use trace_analysis::model::Barriers;
 use trace_analysis::model::limits::IMPLAUSIBLE_ID;
 use trace_format::Definition;
-use trace_format::definition::{Node, Run, Worker, subject};
+use trace_format::definition::{Node, Run, Setting, Worker, setting, subject};
 
 use super::code;
 use super::records::{Machine, Record};
@@ -199,6 +199,13 @@ impl Setup {
                 false => machine.cpus,
             },
             start_ns,
+        }));
+        // No record names the scheduler.
+        intake.recording.define(Definition::Setting(Setting {
+            pid: intake.pid,
+            runtime: intake.runtime.into(),
+            name: setting::SCHEDULER.into(),
+            value: None,
         }));
         intake.recording.barriers = self.barriers;
         intake.recording.excess.add(self.threads.excess());
