@@ -39,6 +39,7 @@ mod planted;
 mod platform;
 mod processes;
 mod profiles;
+mod regions;
 mod sdk;
 mod shadow_stack;
 mod sharing;

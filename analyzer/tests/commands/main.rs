@@ -33,6 +33,7 @@ mod names;
 mod outside;
 mod pairing;
 mod projections;
+mod regions;
 mod samples;
 mod scopes;
 mod text;

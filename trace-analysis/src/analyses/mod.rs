@@ -18,6 +18,7 @@ pub mod latency;
 pub mod members;
 pub mod provenance;
 mod quality;
+pub mod regions;
 pub mod replay;
 mod resolver;
 pub mod stopwatch;

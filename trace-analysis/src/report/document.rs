@@ -17,6 +17,7 @@ use crate::analyses::instants::Instant;
 use crate::analyses::latency::Latency;
 use crate::analyses::members::{Node, Worker};
 use crate::analyses::provenance::{Quality, cpus_in_quotas};
+use crate::analyses::regions::Region;
 use crate::analyses::replay::Program;
 use crate::analyses::tasks::{Stolen, TaskCount};
 use crate::analyses::timeline::Timeline;
@@ -52,6 +53,7 @@ pub struct Report {
     pub copy_links: Option<Vec<CopyLink>>,
     pub utilisation: Option<Utilisation>,
     pub critical_path: Option<CriticalPath>,
+    pub regions: Vec<Region>,
     pub hot_functions: Option<Vec<HotFunction>>,
     /// `None` unless it was asked for, and something of it was observed.
     #[serde(skip)]

@@ -3,8 +3,10 @@
 use super::options::Options;
 use crate::analyses::latency::{self, Metric};
 use crate::analyses::{
-    budget, copies, counters, graph, hot, instants, replay, tasks, timeline, traffic, tree, workers,
+    budget, copies, counters, graph, hot, instants, regions, replay, tasks, timeline, traffic,
+    tree, workers,
 };
+use crate::model::Scope;
 use crate::pairing::{
     Action, Cargo, Consumer, Departure, Interned, Interval, IntervalId, IntervalKind, Queue,
     Reason, Segment, SegmentEnd, Selection, Times, Transfer, Waits,
@@ -21,6 +23,7 @@ pub struct Tallies {
     pub(super) counters: counters::Tally,
     pub(super) workers: workers::Tally,
     pub(super) budget: budget::Tally,
+    pub(super) regions: regions::Tally,
     pub(super) graph: Option<graph::Tally>,
     pub(super) hot: Option<hot::Tally>,
     pub(super) replay: Option<replay::Tally>,
@@ -32,6 +35,7 @@ pub struct Tallies {
 pub struct Note {
     workers: workers::Note,
     budget: budget::Note,
+    regions: regions::Note,
     tree: tree::Note,
     timeline: timeline::Note,
 }
@@ -49,6 +53,7 @@ impl Tallies {
             counters: counters::Tally::default(),
             workers: workers::Tally::new(window_ns, options.over_time),
             budget: budget::Tally::new(window_ns),
+            regions: regions::Tally::default(),
             graph: options.graph.map(graph::Tally::new),
             hot: options.hot.map(|depth| hot::Tally::new(depth, selection)),
             replay: options.replay.then(replay::Tally::default),
@@ -61,6 +66,7 @@ impl Tallies {
     fn advance(&mut self, now_ns: u64) {
         self.workers.advance(now_ns);
         self.budget.advance(now_ns);
+        self.regions.advance(now_ns);
     }
 
     #[inline(never)]
@@ -71,6 +77,7 @@ impl Tallies {
         if let Action::Gap { scope, until_ns } = event.action {
             self.workers.interrupt(scope, event.time_ns, until_ns);
             self.budget.interrupt(scope, event.time_ns, until_ns);
+            self.regions.interrupt(scope, until_ns.max(event.time_ns));
         }
         self.advance(event.time_ns);
         match event.action {
@@ -139,6 +146,7 @@ impl Consumer for Tallies {
             self.workers
                 .start_unready_task(task.id.source, task.first.thread.pid);
         }
+        self.regions.start(waits);
         if task.is_selected {
             self.tasks.start(task, waits);
             self.latency.start(task, waits);
@@ -159,6 +167,7 @@ impl Consumer for Tallies {
             replay.enter(interval, segment, graph);
         }
         let outer = || outer.copied().unwrap_or_default();
+        (self.regions).enter(interval, segment, &mut note.regions, outer().regions);
         if let Some(tree) = &mut self.tree {
             tree.enter(interval, &mut note.tree, outer().tree);
         }
@@ -184,6 +193,7 @@ impl Consumer for Tallies {
 
     #[inline(always)]
     fn end(&mut self, interval: &Interval, note: &Note, times: Result<Times, Reason>) {
+        self.regions.end(interval, note.regions, times);
         if !interval.is_selected {
             return;
         }
@@ -202,6 +212,7 @@ impl Consumer for Tallies {
             IntervalKind::Span => self.workers.end_unseen_span(id.source, event.thread),
         }
         self.budget.end_unseen(id.source, event.thread);
+        (self.regions).interrupt(Scope::Thread(event.thread), event.time_ns);
         if event.is_selected {
             self.latency.set_aside(id.source, id.kind.into(), reason);
         }

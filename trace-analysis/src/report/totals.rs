@@ -9,8 +9,8 @@ use super::{findings, overhead};
 use crate::analyses::members::Members;
 use crate::analyses::provenance::Quality;
 use crate::analyses::{
-    Common, Resolver, budget, copies, counters, graph, hot, instants, latency, replay, tasks,
-    timeline, traffic, tree, workers,
+    Common, Resolver, budget, copies, counters, graph, hot, instants, latency, regions, replay,
+    tasks, timeline, traffic, tree, workers,
 };
 use crate::model::{Locations, Names, Recording};
 use crate::pairing::{Filter, Selection};
@@ -28,6 +28,7 @@ pub struct Totals {
     counters: counters::Totals,
     workers: workers::Totals,
     budget: budget::Totals,
+    regions: regions::Totals,
     graph: graph::Totals,
     hot: hot::Totals,
     program: Option<replay::Program>,
@@ -57,6 +58,7 @@ impl Totals {
         let filter = &selection.filter;
         let timed = self.workers.add(resolver, tallies.workers, filter);
         self.budget.add(resolver, tallies.budget, &timed, filter);
+        self.regions.add(resolver, tallies.regions);
         if let Some(graph) = tallies.graph {
             if let (None, Some(replay)) = (&self.program, tallies.replay) {
                 self.program = replay.finish(&graph, resolver);
@@ -121,6 +123,7 @@ impl Totals {
             copy_links: observers(subject::COPIES).and(Some(copy_links)),
             critical_path: self.graph.finish(&common, utilisation.as_ref()),
             utilisation,
+            regions: self.regions.finish(&common),
             hot_functions,
             hot,
             over_time,

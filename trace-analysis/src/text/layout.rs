@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::notes::{self, caveats};
 use super::page::Page;
 use super::{
-    budget, critical_path, findings, hot, latency, matrix, names, overview, tree, workers,
+    budget, critical_path, findings, hot, latency, matrix, names, overview, regions, tree, workers,
 };
 use crate::analyses::latency::{Latency, Metric};
 use crate::report::{Report, Topic};
@@ -36,6 +36,7 @@ pub fn report(report: &Report, out: &mut impl Write) -> io::Result<()> {
         Some(time) => workers::table(report, time, BRIEF_ROWS, &mut page),
         None => overview::tasks(report, BRIEF_ROWS, &mut page),
     }
+    regions::table(report, BRIEF_ROWS, &mut page);
     critical_path::summary(report, &mut page);
     hot::summary(report, &mut page);
     let is_brief = |row: &&Latency| !matches!(row.metric, Metric::StealToStart | Metric::Copy);

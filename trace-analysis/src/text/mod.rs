@@ -16,6 +16,7 @@ pub mod names;
 pub mod notes;
 mod overview;
 mod page;
+mod regions;
 mod tree;
 pub mod units;
 mod what_if;
