@@ -8,14 +8,15 @@ use analyzer::export::{Target, export};
 use analyzer::ingest::coreprof::Hints;
 use analyzer::ingest::{self, Reading};
 use analyzer::render::dump::{Dump, Style};
-use analyzer::render::{csv, html, json, stats};
+use analyzer::render::{csv, folded, html, json, stats};
 use clap::ValueEnum;
 use indicatif::ProgressBar;
+use trace_analysis::analyses::hot::Depth;
 use trace_analysis::analyses::latency::GroupBy;
 use trace_analysis::analyses::tree::TreeShape;
 use trace_analysis::model::limits::BRIEF_GRAPH;
 use trace_analysis::pairing::{Filter, Selection};
-use trace_analysis::report::diff::Diff;
+use trace_analysis::report::diff::{Diff, Run};
 use trace_analysis::report::what_if::{Question, WhatIf};
 use trace_analysis::report::{Options, Report, Topic};
 use trace_analysis::text;
@@ -67,12 +68,16 @@ pub fn run_command(choice: u8, path: &Path, coreprof: Hints) {
                 group_by: is_set(GROUPED).then_some(GroupBy::Worker),
                 graph: Some(BRIEF_GRAPH),
                 tree: Some([TreeShape::Merged, TreeShape::ByThread][usize::from(is_set(GROUPED))]),
+                hot: Some(Depth::Whole),
                 replay: true,
                 over_time: true,
                 timeline: command == 0,
             };
             if let Ok(report) = analyze(&paths, &options, &reading) {
                 render(command, &report).unwrap();
+                let runs = [Run::new(report)];
+                let diff = Diff::new(&runs, &runs, Some(0.1)).unwrap();
+                text::diff(&diff, &mut sink()).unwrap();
             }
         }
         7 => {
@@ -102,9 +107,12 @@ fn render(command: u8, report: &Report) -> io::Result<()> {
     let out = &mut sink();
     text::report(report, out)?;
     json::report(report, out)?;
+    text::topic(report, Topic::Hot, out)?;
+    if let Some(hot) = &report.hot {
+        folded::write(hot, &report.locations, out)?;
+    }
     render_what_if(command, report)?;
     let Some(&topic) = TOPICS.get(usize::from(command).wrapping_sub(1)) else {
-        text::diff(&Diff::new(report, report, Some(0.1)), out)?;
         return html::page(report, out);
     };
     text::topic(report, topic, out)?;

@@ -48,7 +48,7 @@ pub enum Command {
     Steals(TableArgs),
     /// Bytes copied between memory nodes, with sizes and bandwidth
     Copies(TableArgs),
-    /// What changed from one run to another
+    /// What changed from some runs to others, or from one number of workers to the next
     Diff(DiffArgs),
     /// How long the run would take on other workers, or with faster tasks
     WhatIf(WhatIfArgs),
@@ -238,10 +238,12 @@ pub struct TableArgs {
 
 #[derive(Args)]
 pub struct DiffArgs {
-    /// The trace to compare with
-    pub before: PathBuf,
-    /// The trace to judge
-    pub after: PathBuf,
+    /// BEFORE and AFTER; or the runs before, with --vs; or runs at several widths
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// The runs after. With several a side, only what stands out from their spread is a change
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub vs: Vec<PathBuf>,
     /// Exit with status 3 if the elapsed time, the utilisation, the bytes moved or a task's median
     /// time is worse by more than this, as in 10%
     #[arg(long, value_name = "PERCENT", value_parser = share)]
@@ -251,6 +253,20 @@ pub struct DiffArgs {
     pub format: TableFormat,
     #[command(flatten)]
     pub read: ReadArgs,
+}
+
+impl DiffArgs {
+    /// The files before and after. There are none after if the runs go by their widths.
+    pub fn sides(&self) -> Result<(&[PathBuf], &[PathBuf]), clap::Error> {
+        match (self.files.len(), self.vs.len()) {
+            (1, 0) => Err(clap::Error::raw(
+                clap::error::ErrorKind::TooFewValues,
+                "diff needs two traces, as in `analyzer diff BEFORE AFTER`\n",
+            )),
+            (2, 0) => Ok(self.files.split_at(1)),
+            _ => Ok((&self.files, &self.vs)),
+        }
+    }
 }
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use trace_analysis::analyses::hot::Depth;
 use trace_analysis::model::limits::{BRIEF_GRAPH, REPLAYED_GRAPH};
-use trace_analysis::report::diff::Diff;
+use trace_analysis::report::diff::{Diff, Run};
 use trace_analysis::report::what_if::WhatIf;
 use trace_analysis::report::{Options, Report, Topic};
 use trace_analysis::text;
@@ -84,20 +84,33 @@ pub fn table(topic: Topic, args: &TableArgs, options: Options, out: &mut impl Wr
 }
 
 pub fn diff(args: &DiffArgs, out: &mut impl Write) -> Result<()> {
-    let read = |path| analyze(std::slice::from_ref(path), &args.read, Options::default());
-    let (before, after) = (read(&args.before)?, read(&args.after)?);
+    // A run that counted twice would make its side seem steadier than it is.
+    let read = |files: &[PathBuf]| -> Result<Vec<Run>> {
+        let run = |path| analyze(&[path], &args.read, Options::default()).map(Run::new);
+        once_each(files).into_iter().map(run).collect()
+    };
+    let (before, after) = args.sides()?;
+    let (mut before, after) = (read(before)?, read(after)?);
+    let unit = |run: &Run| run.quality.time_unit();
     ensure!(
-        before.quality.time_unit() == after.quality.time_unit(),
+        (before.iter().chain(&after)).all(|run| unit(run) == unit(&before[0])),
         MIXED_UNITS
     );
-    let diff = Diff::new(&before, &after, args.threshold);
+    let diff = match after.is_empty() {
+        true => Diff::by_width(&mut before, args.threshold),
+        false => Diff::new(&before, &after, args.threshold),
+    }
+    .context(
+        "these runs do not all show their workers, or do not differ in how many they had. \
+         Say which came after, as in `analyzer diff A1 A2 --vs B1 B2`",
+    )?;
     let written = match args.format {
         TableFormat::Text => text::diff(&diff, out),
         TableFormat::Json => json::diff(&diff, out),
         TableFormat::Csv => csv::diff(&diff, out),
     }
     .and_then(|()| out.flush());
-    for quality in [diff.before, diff.after] {
+    for quality in diff.runs.iter().map(|member| &member.run.quality) {
         if args.format == TableFormat::Csv {
             tell_notes(quality);
         }

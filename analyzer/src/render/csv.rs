@@ -7,7 +7,7 @@ use trace_analysis::analyses::hot::HotKind;
 use trace_analysis::analyses::latency::Latency;
 use trace_analysis::analyses::members::Identity;
 use trace_analysis::analyses::tree::Branch;
-use trace_analysis::report::diff::Diff;
+use trace_analysis::report::diff::{Change, Diff};
 use trace_analysis::report::{Report, Topic};
 use trace_analysis::text::budget::holder;
 use trace_analysis::text::labels::Labels;
@@ -24,6 +24,7 @@ const TREE: &str = "id,parent,depth,host,pid,tid,metric,name,state,count,total_n
 const HOT: &str =
     "within,name,state,status,activity,cause,function,file,line,count,self_ns,total_ns";
 const DIFF: &str = "metric,name,state,measure,before,after,change,regressed";
+const SPREAD: &str = "before_spread,after_spread,stands_out";
 
 pub fn topic(report: &Report, topic: Topic, out: &mut impl Write) -> io::Result<()> {
     let workers: Vec<_> = report
@@ -125,17 +126,24 @@ fn budget(report: &Report, out: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn diff(diff: &Diff<'_>, out: &mut impl Write) -> io::Result<()> {
-    let rows = diff.changes.iter().map(|change| {
+    let row = |change: &Change| {
         let names = [&change.name, &change.state].map(|name| name.as_deref().map(text));
         (
             change.metric,
             names,
-            change.measure,
+            change.measure.clone(),
             [change.before, change.after, change.change],
             change.regressed,
         )
+    };
+    if !diff.has_spread() {
+        return table(DIFF, diff.changes.iter().map(row), out);
+    }
+    let rows = diff.changes.iter().map(|change| {
+        let spreads = [change.before_spread, change.after_spread];
+        (row(change), spreads, change.stands_out)
     });
-    table(DIFF, rows, out)
+    table(&format!("{DIFF},{SPREAD}"), rows, out)
 }
 
 fn table(

@@ -95,6 +95,33 @@ pub struct Process {
     pub exit: Option<Exit>,
 }
 
+impl Process {
+    pub fn command_line(&self) -> String {
+        let quoted = |word: &String| match word.is_empty() || word.contains(char::is_whitespace) {
+            true => shlex::try_quote(word).map_or(word.clone(), String::from),
+            false => word.clone(),
+        };
+        Vec::from_iter(self.command.iter().map(quoted)).join(" ")
+    }
+
+    pub fn origin(&self) -> &'static str {
+        if self.launched {
+            "launched"
+        } else {
+            "attached"
+        }
+    }
+
+    pub fn fate(&self) -> String {
+        match self.exit.as_ref().map(|exit| (exit.status, exit.signal)) {
+            Some((_, Some(signal))) => format!("killed by signal {signal}"),
+            Some((Some(status), _)) => format!("exit status {status}"),
+            Some(_) => "exited".into(),
+            None => "no exit recorded".into(),
+        }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Exit {
     pub time_ns: u64,

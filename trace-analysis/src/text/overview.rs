@@ -12,7 +12,7 @@ use super::page::{self, Page, Table, bar};
 use super::units::{counted, duration, number, some_of};
 use crate::analyses::counters::Counter;
 use crate::analyses::instants::Instant;
-use crate::analyses::provenance::{Process, Trace};
+use crate::analyses::provenance::Trace;
 use crate::report::Report;
 
 const WHOLE_REPORT: &str = "report --format json";
@@ -26,12 +26,8 @@ pub fn runs(traces: &[Trace], page: &mut Page) {
         let length = trace.duration_ns.map_or("an unknown time".into(), duration);
         page.line(&format!("{}: recorded for {length} on {host}", trace.path));
         for process in trace.processes.iter().take(RUNS_SHOWN) {
-            let how = if process.launched {
-                "launched"
-            } else {
-                "attached"
-            };
-            let (command, pid, fate) = (command(process), process.pid, fate(process));
+            let command = abridged(&process.command_line());
+            let (pid, how, fate) = (process.pid, process.origin(), process.fate());
             page.line(&format!("  {command}  (pid {pid}, {how}, {fate})"));
         }
         page.more(trace.processes.len(), RUNS_SHOWN, WHOLE_REPORT);
@@ -48,24 +44,11 @@ fn setting(setting: &Setting) -> Option<String> {
     Some(format!("{} {}: {value}", setting.runtime, setting.name))
 }
 
-fn command(process: &Process) -> String {
-    let quoted = |word: &String| match word.is_empty() || word.contains(char::is_whitespace) {
-        true => shlex::try_quote(word).map_or(word.clone(), String::from),
-        false => word.clone(),
-    };
-    let command = Vec::from_iter(process.command.iter().map(quoted)).join(" ");
+/// Cuts a command line to a length that can be read.
+pub fn abridged(command: &str) -> String {
     match command.char_indices().nth(LONGEST_COMMAND) {
         Some((end, _)) => format!("{}…", &command[..end]),
-        None => command,
-    }
-}
-
-fn fate(process: &Process) -> String {
-    match process.exit.as_ref().map(|exit| (exit.status, exit.signal)) {
-        Some((_, Some(signal))) => format!("killed by signal {signal}"),
-        Some((Some(status), _)) => format!("exit status {status}"),
-        Some(_) => "exited".into(),
-        None => "no exit recorded".into(),
+        None => command.into(),
     }
 }
 
