@@ -18,6 +18,7 @@ mod budget;
 mod capabilities;
 mod charm;
 mod copied_code;
+mod diff;
 mod disk;
 mod errors;
 mod findings;

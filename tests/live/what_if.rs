@@ -23,6 +23,21 @@ const fn on(workers: u32) -> Setup {
     Setup { workers, factor: 1 }
 }
 
+impl Scene {
+    /// Builds `./sleepers` on StarPU, which may then have up to 8 workers on any machine.
+    pub fn build_sleepers(&mut self) {
+        self.shell("cc -O2 -w $WORKLOADS/sleepers.c -o sleepers ${STARPU_FLAGS:-$(pkg-config --cflags --libs starpu-1.3)}");
+        let home = format!("STARPU_HOME={}", self.path("").display());
+        self.set(&[
+            &home,
+            "STARPU_SILENT=1",
+            "STARPU_WORKERS_NOBIND=1",
+            "STARPU_NOPENCL=0",
+            "HWLOC_SYNTHETIC=core:8 pu:1",
+        ]);
+    }
+}
+
 fn set_width(scene: &mut Scene, workers: u32) {
     let variables = ["STARPU_NCPU", "OMP_NUM_THREADS"].map(|name| format!("{name}={workers}"));
     scene.set(&[&variables[0], &variables[1]]);
@@ -75,15 +90,7 @@ fn assert_predicts_each_shape(scene: &mut Scene) {
 #[test]
 fn starpu_graphs_run_as_predicted() {
     let mut scene = scene!(HEADERS);
-    scene.shell("cc -O2 -w $WORKLOADS/sleepers.c -o sleepers ${STARPU_FLAGS:-$(pkg-config --cflags --libs starpu-1.3)}");
-    let home = format!("STARPU_HOME={}", scene.path("").display());
-    scene.set(&[
-        &home,
-        "STARPU_SILENT=1",
-        "STARPU_WORKERS_NOBIND=1",
-        "STARPU_NOPENCL=0",
-        "HWLOC_SYNTHETIC=core:8 pu:1",
-    ]);
+    scene.build_sleepers();
     let _machine = scene.take_the_machine();
     assert_predicts_each_shape(&mut scene);
     for shape in SHAPES {
