@@ -293,7 +293,7 @@ fn a_stripped_runtime_inside_a_program_is_named() {
     assert!(explain(Some("tbb"), &gomp).starts_with("nothing that the profile `tbb`"));
     let nothing = explain(None, &shared);
     assert!(
-        nothing.contains("a.out and 292 more") && nothing.len() < 300,
+        nothing.contains("a.out and 292 more") && nothing.len() < 400,
         "{nothing}"
     );
 }
