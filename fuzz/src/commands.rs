@@ -84,6 +84,7 @@ pub fn run_command(choice: u8, path: &Path, coreprof: Hints) {
             let style = Style {
                 as_json: is_set(GROUPED),
                 lifetimes: true,
+                kernel: true,
             };
             let mut dump = Dump::new(path, style, Selection::default(), 0);
             _ = ingest::read(path, &reading, |event, _| {
