@@ -98,4 +98,8 @@ pub struct TaskOffsets {
     pub on_cpu: u32,
     pub memory: u32,
     pub thread_pointer: u32,
+    pub policy: u32,
+    /// Its time on CPUs so far, and as of when it last got one.
+    pub runtime: u32,
+    pub earlier_runtime: u32,
 }

@@ -38,6 +38,10 @@ static LOSSES: Array<Losses<1>, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
 #[btf_map]
 static SCRATCH: PerCpuArray<StackRecord, 1> = PerCpuArray::new();
 
+/// The traced thread that was seen to get this CPU and still has it, or 0.
+#[btf_map]
+static RUNNING: PerCpuArray<u32, 1> = PerCpuArray::new();
+
 #[repr(C)]
 struct StackRecord {
     header: Header,
@@ -52,6 +56,12 @@ pub fn sched_switch(context: BtfTracePointContext) -> u32 {
     let mut time_ns = 0;
     if let Some(thread) = old.traced() {
         time_ns = now_ns();
+        // A kernel may pass over this program at some switches, and count nothing.
+        if replace_running(0) != thread.tid
+            && let Some(turn_ns) = old.turn_ns()
+        {
+            write(&thread.header(time_ns.saturating_sub(turn_ns), kind::RUN, cpu()));
+        }
         // A thread that was about to sleep can be preempted, and one that yields has no state.
         let (is_preempted, state) = (context.arg::<u64>(0) as u8 != 0, old.state());
         if is_preempted || state == 0 {
@@ -133,7 +143,14 @@ pub fn roll_call(_: RawTracePointContext) -> u32 {
 
 #[inline(always)]
 fn run(thread: &Thread, time_ns: u64) {
+    replace_running(thread.tid);
     write(&thread.header(time_ns, kind::RUN, cpu()));
+}
+
+#[inline(always)]
+fn replace_running(tid: u32) -> u32 {
+    // SAFETY: the value is this CPU's own.
+    (RUNNING.get_ptr_mut(0)).map_or(0, |running| unsafe { running.replace(tid) })
 }
 
 #[inline(always)]

@@ -19,6 +19,9 @@ use crate::common::{kernel, namespaced_id};
 
 const PF_EXITING: u32 = 4;
 
+/// `SCHED_NORMAL`, `SCHED_BATCH` and `SCHED_IDLE`.
+const FAIR_POLICIES: u32 = 1 | 1 << 3 | 1 << 5;
+
 /// The size of a thread's stack in the kernel, at whose top its saved registers lie.
 const KERNEL_STACK: u64 = 16 << 10;
 
@@ -101,6 +104,15 @@ impl Task {
     #[inline(always)]
     pub fn state(self) -> u32 {
         self.field(settings().task.state)
+    }
+
+    /// For how long a thread that is leaving its CPU has had it. Only the fair scheduler keeps that.
+    #[inline(always)]
+    pub fn turn_ns(self) -> Option<u64> {
+        let offsets = &settings().task;
+        let is_fair = FAIR_POLICIES >> (self.field::<u32>(offsets.policy) % 32) & 1 != 0;
+        let total_ns: u64 = self.field(offsets.runtime);
+        is_fair.then_some(total_ns.saturating_sub(self.field(offsets.earlier_runtime)))
     }
 
     /// The field's width varies with the kernel, and its first byte tells.

@@ -193,6 +193,9 @@ fn task_offsets() -> anyhow::Result<TaskOffsets> {
         flags: offset("flags")?,
         on_cpu: offset("on_cpu")?,
         memory: offset("mm")?,
+        policy: offset("policy")?,
+        runtime: btf::offset("task_struct", &["se", "sum_exec_runtime"])?,
+        earlier_runtime: btf::offset("task_struct", &["se", "prev_sum_exec_runtime"])?,
         thread_pointer: btf::thread_pointer_offset()?,
     })
 }
