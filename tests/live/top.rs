@@ -63,14 +63,9 @@ fn top_shows_the_programs_own_counts() {
         trace_analysis::text::units::number(3 * 1203 + steals) + " events recorded, 0 lost";
     let steals = format!("Steals: {} ", trace_analysis::text::units::number(steals));
     let screen = terminal.await_screen(&[&events, &steals, "Copies: 0 ", "Tasks: 0/s"]);
-    let row = screen
-        .lines()
-        .find(|it| it.starts_with("by_model"))
-        .unwrap();
-    assert_eq!(
-        row.split_whitespace().take(3).collect::<Vec<_>>(),
-        ["by_model", "0", "300"]
-    );
+    let row = screen.lines().find_map(|it| it.split_once("(by_model)"));
+    let cells = row.unwrap().1.split_whitespace();
+    assert_eq!(Vec::from_iter(cells.take(2)), ["0", "300"]);
 
     terminal.tmux("send-keys q");
     terminal.await_screen(&["status 0", "Queue wait"]);
