@@ -102,6 +102,51 @@ fn the_serial_start_counts_for_workers_that_do_not_exist_yet() {
 }
 
 #[test]
+fn a_serial_phase_is_where_it_sleeps_if_it_does_that_longest() {
+    // A sleep within the region is no part of it.
+    for (sleep_ms, line) in [(20, 7), (60, 3)] {
+        let mut trace = program("libgomp");
+        trace
+            .sampled([0, 20], "", "parse@in.c:3")
+            .region([60, 120])
+            .thread_sleep(sleep_ms * MS, "io", "", "read_input@in.c:7")
+            .thread_run((sleep_ms + 40) * MS);
+        trace.born(43, 60).region([60, 120]).exit(120);
+        let findings = &trace.report()["findings"];
+        let mut findings = findings.as_array().unwrap().iter();
+        let serial = findings.find(|finding| finding["kind"] == "serial_phase");
+        assert_eq!(serial.unwrap()["where"]["line"], line);
+    }
+}
+
+#[test]
+fn the_report_says_when_the_workers_had_little_of_the_recording() {
+    let mut trace = program("libgomp");
+    trace.region([0, 100]).exit(100);
+    assert!(!trace.run("report").stdout.contains("leaves out"));
+    assert_has(
+        &trace.end_at(1000 * MS).run("report").stdout,
+        "! This leaves out 900 ms of the recording's 1.00 s",
+    );
+}
+
+#[test]
+fn the_report_says_when_the_work_is_that_of_threads_whose_waits_it_leaves_out() {
+    let mut trace = program("libgomp");
+    trace
+        .region([0, 10])
+        .thread_sleep(10 * MS, "futex", "join", "");
+    trace
+        .born(43, 10)
+        .thread_sleep(10 * MS, "futex", "lock", "");
+    trace.born(44, 10).sampled([10, 100], "", "add@sum.c:30");
+    assert_has(
+        &trace.exit(100).run("report").stdout,
+        "! 90% of the time is the work of threads that are no workers",
+    );
+}
+
+#[test]
 fn a_wait_at_a_regions_end_is_the_same_whether_it_spins_or_sleeps() {
     for spins in [true, false] {
         let mut trace = program("libgomp");
@@ -214,6 +259,10 @@ fn a_wait_for_a_thread_that_the_tracer_holds_is_the_tracers() {
         .at(80 * MS, Kind::ThreadEnd {})
         .exit(100);
     assert_eq!(parts(&trace), json!({"useful": 160, "tracer": 40}));
+    assert_has(
+        &trace.run("report --from 50ms").stdout,
+        "1. The tracer held the program up",
+    );
 }
 
 #[test]
@@ -372,6 +421,10 @@ fn the_tracers_own_part_comes_first_when_it_is_large() {
     assert_eq!(
         columns(findings, "kind"),
         json!([["tracer_overhead"], ["serial_phase"]])
+    );
+    assert_has(
+        &trace.run("report").stdout,
+        "1. The tracer's probes distort",
     );
 }
 

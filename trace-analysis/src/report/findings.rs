@@ -206,8 +206,7 @@ impl Judge<'_> {
         };
         let of_kind = || self.report.locations.get(name?).cloned();
         match part {
-            // The thread that the others wait for may compute or sleep.
-            Serial => seen(&[Serial]).or_else(|| seen(&[Blocked])),
+            Serial => seen(&[Serial]),
             Lock | Blocked => seen(&[part]).or_else(of_kind),
             Imbalance | Dependencies if name.is_none() => seen(&[Useful, Serial]),
             _ => of_kind(),

@@ -18,6 +18,9 @@ const SHADES: [char; 5] = ['█', '▓', '▒', '░', '·'];
 /// A smaller part is left out of the bar's legend.
 const LEAST_SHARE: f64 = 0.005;
 
+/// The reader is told if this share of the recording, or of the work, is not the workers'.
+const LARGE_OMISSION: f64 = 0.25;
+
 /// Draws `parts` in `width` cells, and gives the legend.
 pub fn bar(parts: &Parts, width: usize) -> (String, String) {
     let others = parts
@@ -57,10 +60,42 @@ pub(super) fn summary(report: &Report, page: &mut Page) {
     let (cells, legend) = bar(&budget.parts, BAR_WIDTH);
     page.line(&cells);
     page.paragraph("", &legend);
-    if let Some(blindness) = blindness(report, budget) {
-        page.paragraph("! ", &blindness);
+    let caveats = [
+        blindness(report, budget),
+        time_left_out(report, budget),
+        outsiders(budget),
+    ];
+    for caveat in caveats.iter().flatten() {
+        page.paragraph("! ", caveat);
     }
     page.blank();
+}
+
+/// A script may run for long before or after the program that has workers.
+fn time_left_out(report: &Report, budget: &Budget) -> Option<String> {
+    let quality = &report.quality;
+    let traces = (quality.traces.iter()).filter(|_| quality.filter.is_none());
+    let recorded_ns = traces.filter_map(|trace| trace.duration_ns).max()?;
+    let left_out_ns = recorded_ns.checked_sub(budget.elapsed_ns)?;
+    (left_out_ns as f64 > LARGE_OMISSION * recorded_ns as f64).then(|| {
+        format!(
+            "This leaves out {} of the recording's {}, in which no program with workers ran.",
+            duration(left_out_ns),
+            duration(recorded_ns)
+        )
+    })
+}
+
+/// A program that uses a runtime may do most of its work on threads of its own.
+fn outsiders(budget: &Budget) -> Option<String> {
+    let share = budget.outsiders_ns as f64 / budget.total_ns as f64;
+    (share > LARGE_OMISSION).then(|| {
+        format!(
+            "{} of the time is the work of threads that are no workers, whose waits are left out. \
+             Record with --profile threads to see them.",
+            percent(share)
+        )
+    })
 }
 
 /// What may hide in useful time, for want of the kernel's view.

@@ -128,6 +128,13 @@ fn words(finding: &Finding, report: &Report) -> (&'static str, String, &'static 
                 "Make each at least 100 µs long: batch them, raise the grain size, or run small ones serially.",
             )
         }
+        Diagnosis::TracerOverhead if is_mostly_holds(report) => (
+            "The tracer held the program up",
+            format!(
+                "workers spent {share} of the time stopped by it, or waiting for a thread that was."
+            ),
+            "`tracer run` stops a thread briefly at each new thread, library, program and signal. Record a longer run, or with --no-follow.",
+        ),
         Diagnosis::TracerOverhead => (
             "The tracer's probes distort this run",
             format!(
@@ -230,6 +237,13 @@ fn words(finding: &Finding, report: &Report) -> (&'static str, String, &'static 
             "`analyzer html` shows when, and which. A recording from the start that loses no event can tell why.",
         ),
     }
+}
+
+/// What the probes did not cost, of the tracer's part, was spent in its holds.
+fn is_mostly_holds(report: &Report) -> bool {
+    let probes_ns = (report.overhead.as_ref()).map_or(0, |overhead| overhead.estimated_ns);
+    let tracer_ns = (report.budget.as_ref()).and_then(|budget| budget.parts[Part::Tracer]);
+    tracer_ns > Some(2 * u128::from(probes_ns))
 }
 
 fn oversubscribed(

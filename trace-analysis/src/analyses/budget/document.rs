@@ -24,6 +24,9 @@ pub struct Budget {
     pub has_scheduling: bool,
     #[serde(skip)]
     pub has_samples: bool,
+    /// The useful time of threads that are neither workers nor the first. Their waits are in no part.
+    #[serde(skip)]
+    pub outsiders_ns: u128,
 }
 
 /// With neither a worker nor a thread, it has the places of workers that had not started or had

@@ -105,7 +105,7 @@ pub struct Ledger {
     pub account: Account,
     pub standing: Standing,
     since_ns: u64,
-    /// Only the clock of gaps is kept up while the account is a part.
+    /// Only the clocks of gaps and of serial time are kept up while the account is a part.
     since: Clocks,
 
     pub parts: ByPart<u64>,
@@ -202,6 +202,12 @@ impl Ledger {
         None
     }
 
+    /// How long no parallel work has been under way since its account was opened.
+    #[inline(always)]
+    pub fn serial_ns(&self, team: &Team) -> u64 {
+        team.clocks[Lull::Serial] - self.since[Lull::Serial]
+    }
+
     /// Opens the account that its stack and its state now call for.
     #[inline(always)]
     pub fn reopen(&mut self, team: &Team) {
@@ -217,7 +223,10 @@ impl Ledger {
             Use::Nothing => self.outside(team),
         };
         match account {
-            Account::Part(_) => self.since[Lull::Gap] = team.clocks[Lull::Gap],
+            Account::Part(_) => {
+                self.since[Lull::Gap] = team.clocks[Lull::Gap];
+                self.since[Lull::Serial] = team.clocks[Lull::Serial];
+            }
             Account::Idle(_) => self.since = team.clocks,
         }
         let is_runnable = matches!(self.state, Some(ThreadState::Runnable));

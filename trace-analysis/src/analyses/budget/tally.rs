@@ -374,7 +374,7 @@ impl Tally {
         let team = &mut self.teams[ledger.team];
         team.advance(self.now_ns);
         let (charged, state) = (ledger.charge(team, finds_work), ledger.state);
-        let idle = team.idle();
+        let (idle, serial_ns) = (team.idle(), ledger.serial_ns(team));
         match (charged, ledger.top().and_then(|top| top.kind)) {
             (Some((part, ns)), Some(name)) => {
                 let kind = kind(&mut self.kinds, name);
@@ -394,6 +394,11 @@ impl Tally {
         team.count_in(ledger.standing);
         if let (Some((part, ns @ 1..)), Some(ThreadState::Asleep(sleep))) = (charged, state) {
             self.sight((index, part, sleep.stack, Some(sleep.cause)), ns);
+            // The serial code that the others wait for may sleep, as when it reads its input.
+            if part == Part::Blocked && serial_ns > 0 {
+                let sighting = (index, Part::Serial, sleep.stack, Some(sleep.cause));
+                self.sight(sighting, serial_ns);
+            }
         }
     }
 

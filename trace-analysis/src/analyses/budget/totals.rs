@@ -46,6 +46,7 @@ pub struct Totals {
     extents: Vec<Extent>,
     kinds: Vec<(Name, u64, Estimate)>,
     sites: BTreeMap<(Part, Location, Option<Cause>), u64>,
+    outsiders_ns: f64,
     lacks_scheduling: bool,
     lacks_samples: bool,
     /// A thread had no ledger, so no share is true.
@@ -147,6 +148,10 @@ impl Totals {
         }
         if filter.workers.is_empty() {
             self.add_row(Holder::Others, None, &rest);
+            let is_outsider = |row: &&Row<'_>| row.ledger.is_some_and(|ledger| !ledger.is_first);
+            for row in others.iter().filter(is_outsider) {
+                self.outsiders_ns += row.draft.parts[Part::Useful];
+            }
         }
         let observable = sight.observable();
         self.observable = ByPart::from_fn(|part| self.observable[part] || observable[part]);
@@ -207,6 +212,7 @@ impl Totals {
             sites: self.largest_sites(),
             has_scheduling: !self.lacks_scheduling,
             has_samples: !self.lacks_samples,
+            outsiders_ns: self.outsiders_ns.round() as u128,
         })
     }
 
