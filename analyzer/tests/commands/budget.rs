@@ -464,6 +464,10 @@ fn a_window_and_a_worker_select_their_own_time() {
         ],
         [40 * MS, 10 * MS, 30 * MS]
     );
+    assert_has(
+        &trace.run("report --from 5s").stdout,
+        "no worker was timed in the part that was selected",
+    );
     let csv = trace.run("budget --format csv").stdout;
     assert_has(
         &csv,

@@ -7,6 +7,7 @@ use super::names::ShortNames;
 use super::page::{Page, Table, heading};
 use super::units::{counted, duration, percent};
 use crate::analyses::budget::{Budget, Part, Parts, WorkerBudget};
+use crate::model::limits::THREADS;
 use crate::model::locations::describe;
 use crate::report::Report;
 
@@ -127,7 +128,8 @@ fn blindness(report: &Report, budget: &Budget) -> Option<String> {
 pub(super) fn all(report: &Report, most_rows: usize, page: &mut Page) {
     page.blank();
     let Some(budget) = &report.budget else {
-        return page.paragraph("", &format!("The budget is not observable: {NO_WORKERS}"));
+        let reason = why_none(report);
+        return page.paragraph("", &format!("The budget is not observable: {reason}"));
     };
     summary(report, page);
     let columns = budget.parts.ranked();
@@ -175,8 +177,16 @@ pub(super) fn all(report: &Report, most_rows: usize, page: &mut Page) {
 }
 
 /// Why there is no budget.
-pub(super) const NO_WORKERS: &str =
-    "no worker was timed. For a program with no known runtime, record with --profile threads.";
+pub(super) fn why_none(report: &Report) -> &'static str {
+    let quality = &report.quality;
+    if quality.over_limit.0.contains_key(THREADS.name) {
+        "there are too many threads. Record a shorter time."
+    } else if quality.filter.is_some() {
+        "no worker was timed in the part that was selected."
+    } else {
+        "no worker was timed. For a program with no known runtime, record with --profile threads."
+    }
+}
 
 pub fn holder(row: &WorkerBudget, labels: &Labels) -> String {
     match (row.worker, row.tid) {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::budget::NO_WORKERS;
+use super::budget::why_none;
 use super::labels::Labels;
 use super::names::ShortNames;
 use super::units::{counted, duration, number, percent, size, some_of};
@@ -42,7 +42,7 @@ pub fn absence(report: &Report) -> String {
             format!("No finding: {useful} of the workers' time is useful work.{alone}")
         }
         _ if picks_tasks => "No findings are drawn from only some workers or names.".into(),
-        (_, None) => format!("No findings can be drawn: {NO_WORKERS}"),
+        (_, None) => format!("No findings can be drawn: {}", why_none(report)),
         (None, Some(_)) => "No findings can be drawn: the run is too short.".into(),
     }
 }
