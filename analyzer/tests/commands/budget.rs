@@ -376,6 +376,27 @@ fn an_attach_inside_a_region_sees_its_work_with_no_probe_hit() {
 }
 
 #[test]
+fn an_attach_counts_a_thread_of_the_runtime_that_sleeps_throughout() {
+    for (stack, expected) in [
+        ("start_thread > libgomp.so.1+0x1cc40", json!([[42], [43]])),
+        ("watch@w.c:1 > pthread_cond_wait", json!([[42]])),
+        ("pthread_cond_wait", json!([[42]])),
+    ] {
+        let mut trace = program("libgomp");
+        trace.define(Definition::Process(Process {
+            pid: MAIN,
+            ..Process::default()
+        }));
+        trace
+            .sampled([0, 90], "", "sieve@s.c:5")
+            .thread_preempt(90 * MS);
+        trace.thread(43).thread_sleep(0, "futex", "wait", stack);
+        let workers = &trace.exit(100).report()["budget"]["workers"];
+        assert_eq!(columns(workers, "tid"), expected, "{stack}");
+    }
+}
+
+#[test]
 fn of_plain_threads_only_those_that_work_are_workers() {
     let mut trace = program("threads");
     for (id, tid) in (0..).zip(MAIN..MAIN + 4) {

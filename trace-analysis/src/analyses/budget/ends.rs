@@ -7,6 +7,7 @@ use super::ledger::Stance;
 use super::rows::defined_workers;
 use super::sight::{self, Sight};
 use super::tally::Tally;
+use super::team::Team;
 use crate::analyses::resolver::Resolver;
 use crate::model::SourceId;
 
@@ -40,18 +41,33 @@ pub fn close_teams(
                 facts.live_ns.unwrap_or(0).max(start_ns).max(from_ns),
             );
         }
+        if sight.began_late && !has_defined_workers(resolver, &tally.teams[index]) {
+            find_pool(resolver, tally, index);
+        }
         teams.push((index, sight));
     }
     // A launcher may have loaded a runtime that it never uses.
     if teams.iter().any(|(_, sight)| sight.has_work()) {
         teams.retain(|(index, sight)| {
-            sight.has_work()
-                || defined_workers(resolver, &tally.teams[*index])
-                    .next()
-                    .is_some()
+            sight.has_work() || has_defined_workers(resolver, &tally.teams[*index])
         });
     }
     teams
+}
+
+fn has_defined_workers(resolver: &Resolver<'_>, team: &Team) -> bool {
+    defined_workers(resolver, team).next().is_some()
+}
+
+/// A runtime's threads may sleep from before an attach to after it. They have none of the program's
+/// code on their stacks, though a stack of one function was only too short to show any.
+fn find_pool(resolver: &Resolver<'_>, tally: &mut Tally, index: usize) {
+    for &ledger in &tally.teams[index].ledgers {
+        let ledger = &mut tally.ledgers[ledger];
+        if let Some(stack) = ledger.last_wait.map(|id| resolver.names.stack(id)) {
+            ledger.was_in_runtime |= stack.location().is_none() && stack.functions().count() > 1;
+        }
+    }
 }
 
 fn begin_earlier(tally: &mut Tally, index: usize, start_ns: u64) {

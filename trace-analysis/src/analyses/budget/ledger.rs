@@ -3,7 +3,7 @@
 use super::clocks::{Clocks, Lull};
 use super::part::{ByPart, Part};
 use super::team::{HANDOVER_NS, Role, Standing, Team};
-use crate::model::{Activity, Cause, Member, Name, Use};
+use crate::model::{Activity, Cause, Member, Name, StackId, Use};
 use crate::pairing::{IntervalId, Sleep, ThreadState};
 
 /// Anything nested deeper counts as the use around it.
@@ -91,6 +91,8 @@ pub struct Ledger {
     /// Whether it was ever seen in the runtime's own code, or at a barrier.
     pub was_in_runtime: bool,
     pub was_at_barrier: bool,
+    /// Where it last slept until it was wanted.
+    pub last_wait: Option<StackId>,
     /// `None` if it is as old as its team.
     pub begin_ns: Option<u64>,
     pub end_ns: Option<u64>,
@@ -137,6 +139,7 @@ impl Ledger {
             has_worked: false,
             was_in_runtime: false,
             was_at_barrier: false,
+            last_wait: None,
             begin_ns: is_new.then_some(team.now_ns),
             end_ns: None,
             life: since,

@@ -205,6 +205,9 @@ impl Tally {
             if let ThreadState::Asleep(sleep) = state {
                 ledger.was_in_runtime |= sleep.activity == Activity::Runtime;
                 ledger.was_at_barrier |= sleep.activity == Activity::Barrier;
+                if sleep.activity == Activity::Wait {
+                    ledger.last_wait = Some(sleep.stack);
+                }
                 // A thread that wakes goes on with its own code, unless it is the runtime's.
                 ledger.is_in_own_code =
                     ledger.is_first || !ledger.has_worked && !ledger.was_in_runtime;

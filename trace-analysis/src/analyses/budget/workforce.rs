@@ -46,7 +46,7 @@ pub fn among_threads(
         }
     }
     if let Some(first) = threads.iter().position(|(ledger, _)| ledger.is_first)
-        && count(&chosen) > 1
+        && (threads.iter()).any(|thread| !thread.0.is_first && works(thread))
     {
         chosen[first] &= keeps_company(team, threads[first].0);
     }
