@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Scene, Start};
+use crate::harness::{Scene, Start, undisturbed};
 use crate::starpu::{HEADERS, prepare};
 
 fn findings(scene: &Scene, detail: &str, mode: &str) -> Value {
-    let (_, report) = scene.trace(Start::Attached, &["--detail", detail], &["./starpu", mode]);
+    let (_, report) =
+        undisturbed(|| scene.trace(Start::Attached, &["--detail", detail], &["./starpu", mode]));
     report["findings"].clone()
 }
 

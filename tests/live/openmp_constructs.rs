@@ -147,8 +147,10 @@ fn a_hidden_helper_thread_is_a_worker_only_if_it_works() {
     scene.shell("clang -O2 -fopenmp $WORKLOADS/openmp_constructs.c -o openmp_constructs");
     let (_, report) = trace(&scene, Start::Launched, &[], "offload");
     assert_eq!((count(&report, "region"), &report["tasks"]), (2, &1.into()));
-    // The team has two threads, and one of the eight helpers runs the task.
-    assert_eq!(report.rows("workers").count(), 3, "{}", report["workers"]);
+    // The team has two threads, and one of the eight helpers runs the task, which it may steal from another.
+    let rows = report["budget"]["workers"].as_array().unwrap().iter();
+    let workers = rows.filter(|row| !row["worker"].is_null());
+    assert_eq!(workers.count(), 3, "{}", report["budget"]["workers"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Scene, Start};
+use crate::harness::{Scene, Start, undisturbed};
 use crate::starpu;
 
 /// The workload's word for a cause, and the finding that it must get.
@@ -20,7 +20,11 @@ fn diagnose(scene: &Scene, options: &[&str], causes: &[Cause]) {
     for &(cause, kind) in causes {
         for twin in ["sick", "cured"] {
             let command = ["taskset", "-c", "0,1", "./planted", cause, twin];
-            let (truth, report) = scene.trace(Start::Launched, options, &command);
+            let trace = || scene.trace(Start::Launched, options, &command);
+            let (truth, report) = match (cause, twin) {
+                ("crowd" | "tiny", "sick") => trace(),
+                _ => undisturbed(trace),
+            };
             let (budget, findings) = (&report["budget"], &report["findings"]);
             // The test runner shows this if the test fails.
             println!("{cause} {twin}: {truth} {} {findings}", budget["parts"]);
@@ -95,7 +99,7 @@ fn on_starpu() {
     scene.shell(
         "cc -O2 -g $WORKLOADS/planted/starpu.c -o planted $(pkg-config --cflags --libs starpu-1.3)",
     );
-    scene.set(&["HWLOC_SYNTHETIC=core:8 pu:1", "STARPU_NCPU=-1"]);
+    scene.set(&["HWLOC_SYNTHETIC=core:8 pu:1"]);
     // The first run calibrates the bus.
     scene.shell("./planted serial cured");
     let _alone = scene.take_the_machine();

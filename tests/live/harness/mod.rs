@@ -200,6 +200,18 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Repeats a recording while something else on the machine takes its workers' CPUs, which is a finding
+/// of its own. The last try is judged, whatever it shows.
+pub fn undisturbed(trace: impl Fn() -> (Value, Report)) -> (Value, Report) {
+    const TRIES: usize = 6;
+    let is_undisturbed = |(_, report): &(Value, Report)| {
+        let budget = &report["budget"];
+        budget["parts"]["preempted"].as_f64() <= budget["total_ns"].as_f64().map(|ns| 0.1 * ns)
+    };
+    let mut tries = std::iter::repeat_with(&trace).take(TRIES - 1);
+    tries.find(is_undisturbed).unwrap_or_else(trace)
+}
+
 /// An example of the workspace, which `cargo test --workspace` builds.
 pub fn rust_example(name: &str) -> String {
     let path = Path::new(TRACER).with_file_name("examples").join(name);

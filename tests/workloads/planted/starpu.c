@@ -1,5 +1,6 @@
 #include <pthread.h>
 #include <starpu.h>
+#include <stdlib.h>
 
 #include "planted.h"
 
@@ -26,15 +27,13 @@ static void run_task(void *buffers[], void *argument)
 int main(int argc, char **argv)
 {
     static int link;
-    struct starpu_conf conf;
     starpu_data_handle_t handle;
     begin(argv);
     int is_chain = IS("chain") && is_sick;
     struct starpu_codelet codelet = {
         .cpu_funcs = {run_task}, .nbuffers = is_chain, .modes = {STARPU_RW}, .name = "planted"};
-    starpu_conf_init(&conf);
-    conf.ncpus = IS("crowd") && is_sick ? 6 : 2;
-    if (starpu_init(&conf))
+    setenv("STARPU_NCPU", IS("crowd") && is_sick ? "4" : "2", 1);
+    if (starpu_init(NULL))
         return 1;
     starpu_variable_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)&link, sizeof link);
     if (IS("serial") && is_sick)
