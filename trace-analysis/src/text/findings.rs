@@ -54,7 +54,7 @@ fn statement(finding: &Finding, report: &Report) -> Statement {
         .map_or(String::new(), |place| format!(" Where: {place}."));
     let gain = match finding.gain {
         Some(gain @ LEAST_GAIN..) => {
-            format!(" Curing it would make the run up to {gain:.2}× as fast.")
+            format!(" Curing it would make the run about {gain:.2}× as fast.")
         }
         Some(_) => " Curing it would gain little on these CPUs.".into(),
         None => String::new(),
