@@ -448,8 +448,6 @@ int main(int argc, char **argv)
         offload(1);
     else if (strcmp(argv[1], "offload") == 0)
         offload(0);
-    else if (strcmp(argv[1], "healthy") == 0)
-        plant(NULL, NULL);
     else if (strcmp(argv[1], "overloaded") == 0)
         plant(NULL, mostly_first);
     else if (strcmp(argv[1], "chain") == 0)

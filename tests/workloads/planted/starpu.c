@@ -36,8 +36,12 @@ int main(int argc, char **argv)
     if (starpu_init(NULL))
         return 1;
     starpu_variable_data_register(&handle, STARPU_MAIN_RAM, (uintptr_t)&link, sizeof link);
-    if (IS("serial") && is_sick)
+    if (IS("serial") && is_sick) {
+        /* Idle workers would spin, and take this thread's CPU, which is a second cause. */
+        starpu_pause();
         work(600 * MS);
+        starpu_resume();
+    }
     for (int i = 0; i < (IS("tiny") && is_sick ? TINY_TASKS : 100); i++) {
         struct starpu_task *task = starpu_task_create();
         task->cl = &codelet;
