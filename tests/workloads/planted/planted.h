@@ -1,6 +1,6 @@
 /* What the programs with a planted cause share. usage: PROGRAM CAUSE sick|cured
 
-   The cured twin does the same work with the cause removed. Each prints the CPU time of its useful
+   The cured twin does the same kind of work with the cause removed. Each prints the CPU time of its useful
    work, and the line on which the cause lies. */
 
 #ifndef PLANTED_H

@@ -8,14 +8,17 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void run_task(void *buffers[], void *argument)
 {
-    if (IS("serial"))
-        work(is_sick ? 4 * MS : 10 * MS);
-    else if (IS("tiny") && is_sick)
+    /* The healthy twin runs for long enough that StarPU's own start is a small part of it. */
+    if (!is_sick)
+        work(30 * MS);
+    else if (IS("serial"))
+        work(4 * MS);
+    else if (IS("tiny"))
         steps(TINY_STEPS);
-    else if (IS("sleep") && is_sick) {
+    else if (IS("sleep")) {
         work(7 * MS);
         NAP(7 * MS);
-    } else if (IS("lock") && is_sick) {
+    } else if (IS("lock")) {
         work(MS / 10);
         HERE, pthread_mutex_lock(&lock);
         work(8 * MS);
