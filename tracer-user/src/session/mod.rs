@@ -6,16 +6,21 @@
 
 mod attacher;
 mod event_loop;
+mod following;
+mod holds;
 mod hook;
 mod image;
 mod planning;
 mod recorder;
+mod settings;
 mod site_ids;
 mod status;
 mod supervisor;
 mod tracees;
+mod watching;
 
-pub use self::event_loop::{Mode, Session, Settings, block_on};
+pub use self::event_loop::{Session, block_on};
 pub use self::planning::{Demand, ImagePlan, Planning};
 pub use self::recorder::Destination;
+pub use self::settings::{Mode, Settings};
 pub use self::supervisor::{Supervisor, Wake};

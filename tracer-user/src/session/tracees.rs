@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use trace_format::Definition;
 use trace_format::definition::{self, Affinity, Exit};
-use tracer_abi::HOLD_SIGNAL;
 use tracer_plan::plan::{RuntimeTable, Switch, Switches};
 
 use super::attacher::Attacher;
@@ -23,7 +22,7 @@ use super::recorder::Recorder;
 use crate::drain::{LiveProbes, Message};
 use crate::engine::bpf::{Removal, Scheduler};
 use crate::lower::{TableRows, may_be_reread};
-use crate::process::{AddressSpace, Breakpoint, Process, census, cpu_quota};
+use crate::process::{AddressSpace, Breakpoint, Process, cpu_quota};
 use crate::sink::{Reason, Trigger};
 use crate::{sys, terminal};
 
@@ -64,7 +63,7 @@ pub struct Tracee {
     /// What is off stays off for as long as the process lives.
     off: Switches,
     /// Whether any of its images has had probes, or been watched.
-    is_recorded: bool,
+    pub(super) is_recorded: bool,
 }
 
 impl Tracees {
@@ -112,52 +111,6 @@ impl Tracees {
             || self.planning.has_threads_profile && self.all.get(&pid).is_some_and(is_planned)
     }
 
-    /// Begins the kernel's view of the process's image, unless that has been done.
-    pub fn watch_threads(&mut self, pid: u32) {
-        let Some(tracee) = self.all.get_mut(&pid) else {
-            return;
-        };
-        if !self.scheduler.is_working() || std::mem::replace(&mut tracee.image.is_watched, true) {
-            return;
-        }
-        tracee.is_recorded = true;
-        (self.recorder).watch_threads(pid, self.planning.has_threads_profile);
-        self.send_space(pid);
-        if self
-            .scheduler
-            .set_traced(&self.all[&pid].process, true)
-            .is_ok()
-        {
-            self.take_census(|other| other == pid);
-        }
-    }
-
-    /// Tells the drain what each thread is doing, in the watched processes that `is_meant` picks.
-    pub fn take_census(&self, is_meant: impl Fn(u32) -> bool) {
-        let since_ns = sys::now_ns();
-        self.scheduler.call_roll();
-        for (&pid, tracee) in &self.all {
-            if tracee.image.is_watched && is_meant(pid) {
-                let threads = census(&tracee.process);
-                self.recorder.send(Message::Census {
-                    pid,
-                    since_ns,
-                    threads,
-                });
-            }
-        }
-    }
-
-    /// Stacks need the mappings of a watched process, though it may have no probes to bring them.
-    fn send_space(&self, pid: u32) {
-        if let Some(Tracee { process, image, .. }) = self.all.get(&pid)
-            && image.is_watched
-            && let Some(space) = AddressSpace::of_live(process, &image.plan.mappings)
-        {
-            self.recorder.send(Message::Space { pid, space });
-        }
-    }
-
     /// Whether the process's probes wait for its loader to protect what it has relocated.
     pub fn is_postponed(&self, pid: u32) -> bool {
         (self.all.get(&pid)).is_some_and(|tracee| !tracee.image.postponed.sites.is_empty())
@@ -175,49 +128,6 @@ impl Tracees {
             };
             (self.recorder).send(Message::Define(Definition::Process(process)));
         }
-    }
-
-    /// Returns whether the process would now be held if it opened a library.
-    pub fn hook(&mut self, pid: u32) -> bool {
-        let Some(Tracee { process, image, .. }) = self.all.get_mut(&pid) else {
-            return true;
-        };
-        if let Hook::Untried = image.hook {
-            let tid = image.anchor.map_or(pid, |(tid, _)| tid);
-            image.hook = Hook::place(process, tid, &image.plan.mappings, &mut self.attacher);
-            (self.new_breakpoints).extend(image.hook_breakpoint().map(|own| (pid, own)));
-        }
-        match image.hook {
-            Hook::Placed { .. } => !process.awaits(HOLD_SIGNAL),
-            Hook::Needless => true,
-            Hook::Untried | Hook::Missing => false,
-        }
-    }
-
-    pub fn unhook(&mut self, pid: u32) {
-        let link = (self.all.get_mut(&pid)).and_then(|tracee| tracee.image.hook.take_link());
-        self.removal.add(Vec::from_iter(link));
-    }
-
-    /// The process is held at its hook. Returns whether the loader has finished its change.
-    pub fn note_hold(&mut self, pid: u32) -> bool {
-        let Some(Tracee { image, .. }) = self.all.get_mut(&pid) else {
-            return false;
-        };
-        let is_consistent = image.is_consistent();
-        if image.hook.count_hold() {
-            self.unhook(pid);
-        }
-        is_consistent
-    }
-
-    /// Whether a thread has got past the hook since the mappings were read. The main thread does not
-    /// count if it `is_watched` by its system calls.
-    pub fn has_slipped(&self, pid: u32, is_watched: bool) -> bool {
-        self.all.get(&pid).is_some_and(|Tracee { image, .. }| {
-            let [main, other] = self.attacher.program.holds.failures(pid, image.read_ns);
-            image.hook.is_placed() && (other || main && !is_watched)
-        })
     }
 
     /// Probes what `pid` has mapped since the last time.
